@@ -1,0 +1,72 @@
+use std::fmt::Display;
+use std::path::PathBuf;
+
+/// The result of anything in Lanefold that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Each message stands alone, ready to show to a user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An operand or attribute breaks the op's rule.
+    #[error("{op}: {name} {problem}")]
+    #[non_exhaustive]
+    Argument {
+        /// The op that was called.
+        op: &'static str,
+        /// The operand or attribute at fault.
+        name: String,
+        /// What came, and what was expected.
+        problem: String,
+    },
+    /// The call is valid, but this back end cannot run it.
+    #[error("{op} is not supported here: {reason}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The op that was called.
+        op: &'static str,
+        /// What the back end lacks.
+        reason: String,
+    },
+    /// A shape, range, name or buffer that makes no sense, outside any op.
+    #[error("{0}")]
+    Invalid(String),
+    /// An allocation failed. Existing buffers are intact.
+    #[error("out of memory allocating {0} bytes")]
+    OutOfMemory(u64),
+    /// The device is missing or lost, or its driver refused some work.
+    #[error("{0}")]
+    Device(String),
+    /// A file cannot be read, written or understood.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+impl Error {
+    /// An [`Error::Argument`]. `problem` continues a sentence that starts with `name`.
+    pub fn argument(op: &'static str, name: impl Display, problem: impl Display) -> Self {
+        Self::Argument { op, name: name.to_string(), problem: problem.to_string() }
+    }
+
+    /// An [`Error::Unsupported`].
+    pub fn unsupported(op: &'static str, reason: impl Display) -> Self {
+        Self::Unsupported { op, reason: reason.to_string() }
+    }
+
+    /// An [`Error::File`].
+    pub fn file(path: impl Into<PathBuf>, problem: impl Display) -> Self {
+        Self::File { path: path.into(), problem: problem.to_string() }
+    }
+
+    /// An [`Error::Invalid`] for a name that is none of the `known` ones.
+    pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item: Display>) -> Self {
+        let known: Vec<_> = known.into_iter().map(|name| name.to_string()).collect();
+        Self::Invalid(format!("unknown {kind} `{name}`; expected one of: {}", known.join(", ")))
+    }
+}

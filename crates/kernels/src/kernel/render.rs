@@ -1,0 +1,47 @@
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Serde, Value, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
+
+use super::Interface;
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
+    environment.set_syntax(syntax.expect("the default delimiters are valid"));
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_loader(|name| Ok(lanefold_templates::source(name)));
+    // Jinja's own spellings of the other kinds, such as `True` and `None`, are not WGSL.
+    environment.set_formatter(|out, _, value| match value.kind() {
+        ValueKind::String | ValueKind::Number => Ok(write!(out, "{value}")?),
+        ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
+        kind => Err(Error::new(ErrorKind::InvalidOperation, format!("cannot print {kind}"))),
+    });
+    environment
+});
+
+pub(super) fn render(template: &str, interface: &Interface, spec: Value) -> Result<String, Error> {
+    let context = context! { interface => Value::from(Serde(interface)), ..spec };
+    Ok(reindent(&ENVIRONMENT.get_template(template)?.render(context)?))
+}
+
+/// Macros cannot know how deep they are called, so the indentation is redone from the brackets.
+fn reindent(source: &str) -> String {
+    let mut tidy = String::with_capacity(source.len());
+    let (mut depth, mut after_blank) = (0_usize, false);
+    for line in source.trim().lines().map(str::trim) {
+        if line.is_empty() {
+            after_blank = true;
+            continue;
+        }
+        let closes = line.starts_with(['}', ')']);
+        if std::mem::take(&mut after_blank) && !closes {
+            tidy.push('\n');
+        }
+        depth = depth.saturating_sub(closes.into());
+        tidy.extend(std::iter::repeat_n("    ", depth).chain([line, "\n"]));
+        depth += usize::from(line.ends_with(['{', '(']));
+    }
+    tidy
+}

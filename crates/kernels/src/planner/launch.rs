@@ -1,0 +1,124 @@
+use lanefold_core::{DType, Result};
+
+use super::window::{binding_groups, hull, window_start};
+use super::{Operand, Planner};
+use crate::kernel::{Binding, Interface, Param, Port, Spec};
+use crate::{BUFFER_PADDING, Kernel, Launch, MAX_PARAM_BYTES, Window};
+
+/// A value that a parameter block can hold.
+pub(crate) trait Scalar {
+    const WGSL: &str;
+    fn to_word(self) -> u32;
+}
+
+impl Scalar for u32 {
+    const WGSL: &str = "u32";
+    fn to_word(self) -> u32 {
+        self
+    }
+}
+
+impl Scalar for f32 {
+    const WGSL: &str = "f32";
+    fn to_word(self) -> u32 {
+        self.to_bits()
+    }
+}
+
+/// Declares a kernel's interface and fills in one launch of it together, so that the two cannot disagree.
+#[derive(Default)]
+pub(crate) struct LaunchBuilder {
+    interface: Interface,
+    windows: Vec<Window>,
+    params: Vec<u32>,
+    traffic: u64,
+}
+
+impl LaunchBuilder {
+    /// Adds `params.<name>`.
+    pub(crate) fn param<T: Scalar>(&mut self, name: impl Into<String>, value: T) {
+        self.interface.params.push(Param { name: name.into(), scalar: T::WGSL });
+        self.params.push(value.to_word());
+    }
+}
+
+impl Planner<'_> {
+    /// Starts a launch over `operands`, moved `word` elements at a time.
+    ///
+    /// Each gets the parameter `<name>_offset`: the index in its binding of its first word.
+    pub(crate) fn bind(&self, operands: &[Operand], word: u32) -> Result<LaunchBuilder> {
+        let mut launch = LaunchBuilder::default();
+        let word_bytes = |operand: &Operand| word * operand.desc.dtype().size() as u32;
+        for (binding, group) in binding_groups(operands).into_iter().enumerate() {
+            let group = || group.iter().map(|&index| &operands[index]);
+            let (first, bytes) = (group().next().expect("no group is empty"), hull(group()));
+            let start = window_start(self.caps, &bytes).ok_or_else(|| {
+                self.unsupported(format!("{} does not fit a binding", first.name))
+            })?;
+            let end = bytes.end.next_multiple_of(BUFFER_PADDING);
+            let writable = group().any(|operand| operand.written);
+            launch.windows.push(Window { source: first.source, start, end, writable });
+            launch.interface.bindings.push(Binding {
+                writable,
+                atomic: group().any(|operand| operand.written && word_bytes(operand) < 4),
+                vector: group().map(word_bytes).fold(16, u32::min).div_ceil(4),
+            });
+
+            for operand in group() {
+                let Operand { name, desc, written, .. } = *operand;
+                let (dtype, layout) = (desc.dtype(), desc.layout());
+                launch.interface.ports.push(Port {
+                    name,
+                    dtype: dtype.name(),
+                    binding,
+                    written,
+                    word,
+                    bits: 8 * word_bytes(operand),
+                    u32s: word_bytes(operand).div_ceil(4),
+                    native_pack: written && dtype == DType::F16 && self.caps.exact_f16_pack,
+                });
+                let offset = (layout.offset() * dtype.size()) as u64 - start;
+                launch.param(format!("{name}_offset"), offset as u32 / word_bytes(operand));
+                launch.traffic += (layout.len() * dtype.size()) as u64;
+            }
+        }
+        Ok(launch)
+    }
+
+    /// The most workgroups that one launch can have.
+    pub(crate) fn max_workgroups(&self) -> u64 {
+        u64::from(self.caps.grid_axis).saturating_pow(3)
+    }
+
+    /// Appends the launch to the plan. Its grid may have a few more than `workgroups`, which must idle.
+    pub(crate) fn launch(
+        &mut self,
+        launch: LaunchBuilder,
+        spec: impl Spec,
+        workgroups: u32,
+    ) -> Result<()> {
+        let LaunchBuilder { mut interface, windows, params, traffic } = launch;
+        let (caps, param_bytes) = (self.caps, size_of_val(&params[..]));
+        for (what, needed, limit) in [
+            ("bindings", windows.len() as u64, caps.bindings.into()),
+            ("bytes of parameters", param_bytes as u64, MAX_PARAM_BYTES as u64),
+            ("workgroups", workgroups.into(), self.max_workgroups()),
+        ] {
+            if needed > limit {
+                return Err(self.unsupported(format!("it needs {needed} {what}, above {limit}")));
+            }
+        }
+        interface.immediates = param_bytes <= caps.immediate_bytes as usize;
+        interface.enable_subgroups = caps.browser && caps.subgroups.is_some();
+        let (kernel, grid) = (Kernel::new(interface, spec), fold_grid(workgroups, caps.grid_axis));
+        self.plan.launches.push(Launch { kernel, windows, params, grid, traffic });
+        Ok(())
+    }
+}
+
+/// Spreads `workgroups` over as few axes as will hold them, as evenly as it can.
+fn fold_grid(workgroups: u32, limit: u32) -> [u32; 3] {
+    let z = workgroups.div_ceil(limit).div_ceil(limit).max(1);
+    let y = workgroups.div_ceil(z).div_ceil(limit).max(1);
+    [workgroups.div_ceil(z).div_ceil(y), y, z]
+}

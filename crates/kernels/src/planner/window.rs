@@ -1,0 +1,107 @@
+//! A binding shows only so much of a buffer, so large operands are handled a window at a time.
+
+use std::ops::Range;
+
+use lanefold_core::Result;
+
+use super::{Operand, Planner};
+use crate::{BUFFER_PADDING, Caps};
+
+/// Windows start at multiples of this, which every device accepts and every word divides.
+pub(crate) const WINDOW_ALIGNMENT: u64 = 256;
+
+/// Bounds the work of one launch, for display watchdogs, and keeps its counts within a `u32`.
+const MAX_LAUNCH_ELEMENTS: usize = 1 << 30;
+
+/// The longest binding to plan for. Within 2 GiB, an index of any element fits a `u32`.
+pub(crate) fn largest_window(caps: &Caps) -> u64 {
+    caps.binding_bytes.min(1 << 31) / BUFFER_PADDING * BUFFER_PADDING
+}
+
+/// Where a binding that covers `bytes` starts, if one can.
+pub(super) fn window_start(caps: &Caps, bytes: &Range<u64>) -> Option<u64> {
+    let nearest = bytes.start - bytes.start % WINDOW_ALIGNMENT;
+    [0, nearest].into_iter().find(|start| bytes.end - start <= largest_window(caps))
+}
+
+/// The smallest range of bytes that covers all of `operands`.
+pub(super) fn hull<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Range<u64> {
+    let spans = operands.into_iter().map(|operand| operand.desc.byte_span());
+    spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+}
+
+/// The operands behind each binding, as indices.
+///
+/// wgpu refuses a buffer that is bound both read-only and writable, so all the operands in a written
+/// buffer share one binding.
+pub(super) fn binding_groups(operands: &[Operand]) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, operand) in operands.iter().enumerate() {
+        let written = operands.iter().any(|other| other.written && other.source == operand.source);
+        match groups.iter_mut().find(|group| written && operands[group[0]].source == operand.source)
+        {
+            Some(group) => group.push(index),
+            None => groups.push(vec![index]),
+        }
+    }
+    groups
+}
+
+impl Planner<'_> {
+    /// Cuts `operands` into pieces that each make one launch, with at most `max_items` work items.
+    ///
+    /// The operands agree on their first `axes` axes, and each index into those is an independent item.
+    pub(crate) fn split(
+        &self,
+        operands: Vec<Operand>,
+        axes: usize,
+        max_items: u64,
+    ) -> Result<Vec<Vec<Operand>>> {
+        let (mut pending, mut pieces) = (vec![operands], Vec::new());
+        while let Some(piece) = pending.pop() {
+            let Some(axis) = self.axis_to_halve(&piece, axes, max_items)? else {
+                pieces.push(piece);
+                continue;
+            };
+            let len = piece[0].desc.shape()[axis];
+            for (start, len) in [(len / 2, len - len / 2), (0, len / 2)] {
+                let narrow = |operand: &Operand| {
+                    Ok(operand.with_layout(operand.layout().narrow(axis, start, len)?))
+                };
+                pending.push(piece.iter().map(narrow).collect::<Result<_>>()?);
+            }
+        }
+        Ok(pieces)
+    }
+
+    fn axis_to_halve(
+        &self,
+        piece: &[Operand],
+        axes: usize,
+        max_items: u64,
+    ) -> Result<Option<usize>> {
+        let lens = &piece[0].desc.shape()[..axes];
+        for group in binding_groups(piece) {
+            let group = || group.iter().map(|&index| &piece[index]);
+            let bytes = hull(group());
+            if window_start(self.caps, &bytes).is_some() {
+                continue;
+            }
+            let reach = |axis: usize| {
+                let stride = group().map(|operand| operand.layout().strides()[axis].unsigned_abs());
+                stride.max().unwrap_or(0) * (lens[axis] - 1)
+            };
+            let longest = (0..axes).filter(|&axis| reach(axis) > 0).max_by_key(|&axis| reach(axis));
+            return longest.map(Some).ok_or_else(|| {
+                let names = group().map(|operand| operand.name).collect::<Vec<_>>().join(" and ");
+                let (spans, limit) = (bytes.end - bytes.start, self.caps.binding_bytes);
+                self.unsupported(format!(
+                    "one row of {names} spans {spans} bytes, and an aligned binding holds {limit}"
+                ))
+            });
+        }
+        let too_much = lens.iter().product::<usize>() as u64 > max_items
+            || piece.iter().any(|operand| operand.layout().len() > MAX_LAUNCH_ELEMENTS);
+        Ok(lens.iter().position(|&len| too_much && len > 1))
+    }
+}

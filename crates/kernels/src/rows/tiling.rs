@@ -1,0 +1,80 @@
+use std::fmt;
+
+use super::{Fold, Route, Rows, Walk};
+use crate::Caps;
+use crate::planner::Verdict;
+
+/// The widest load that a lane can make.
+const MAX_WORD_BYTES: usize = 16;
+
+/// Words that a lane should have in flight, to hide the latency of memory and share the cost of the fold.
+const WORDS_PER_LANE: u64 = 4;
+
+/// Up to this many lanes take one word each, as fewer would split a cache line between steps.
+const COALESCED_LANES: u64 = 16;
+
+/// A larger workgroup idles more lanes at its barrier, so only a row that needs one gets one.
+const USUAL_MAX_LANES: u64 = 256;
+
+/// Roughly the lanes that keep a large GPU busy.
+const DEVICE_LANES: u64 = 1 << 16;
+
+/// One way to spread rows over lanes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tiling {
+    /// Elements that a lane moves at a time.
+    pub word: u32,
+    pub fold: Fold,
+    pub walk: Walk,
+}
+
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Fold { lanes, rows, route, .. } = self.fold;
+        write!(f, "word{}/lanes{lanes}/rows{rows}/{route}", self.word)
+    }
+}
+
+impl Rows {
+    /// The tilings worth considering for a kernel that folds `folds` times, best first.
+    ///
+    /// The widest word that fits comes with every route and a spread of lane counts; the others once each.
+    pub(crate) fn tilings(&self, caps: &Caps, folds: u32) -> Vec<(Tiling, Verdict)> {
+        let sizes = self.operands.iter().map(|operand| operand.desc.dtype().size());
+        let widest = MAX_WORD_BYTES / sizes.fold(MAX_WORD_BYTES, usize::min);
+        let mut tilings = Vec::new();
+        let mut explored = false;
+        for word in (0..=widest.ilog2()).rev().map(|log| 1 << log) {
+            let (words, fits) = (self.width.div_ceil(word as usize) as u64, self.admit(word));
+            let mut consider = |route, lanes, workgroup| {
+                let (fold, walk) =
+                    (Fold::new(caps, route, lanes, workgroup), Walk::new(words, lanes));
+                let verdict = fits.and(walk.admit()).and(fold.admit(caps, folds));
+                tilings.push((Tiling { word, fold, walk }, verdict));
+            };
+            let best = best_lanes(caps, self.count as u64, words);
+            if fits.is_err() || std::mem::replace(&mut explored, true) {
+                consider(Route::preferred(caps, best), best, Fold::MIN_WORKGROUP);
+                continue;
+            }
+            let spread = [best, best / 2, best * 2, best / 4, best * 4].into_iter();
+            for lanes in spread.filter(|&lanes| (1..2 * words).contains(&lanes.into())) {
+                Route::ALL.iter().for_each(|&route| consider(route, lanes, Fold::MIN_WORKGROUP));
+            }
+            if best <= Fold::MIN_WORKGROUP {
+                consider(Route::preferred(caps, best), best, 2 * Fold::MIN_WORKGROUP);
+            }
+        }
+        tilings
+    }
+}
+
+/// Lanes for each of `rows` rows of `words` words: just enough, unless that leaves the device idle.
+fn best_lanes(caps: &Caps, rows: u64, words: u64) -> u32 {
+    let round_down = |lanes: u64| 1 << lanes.max(1).ilog2();
+    let for_speed = round_down(words / WORDS_PER_LANE).max(COALESCED_LANES);
+    let to_fill_device = DEVICE_LANES.div_ceil(rows).next_power_of_two();
+    let to_unroll = words.div_ceil(Walk::MAX_UNROLLED).next_power_of_two();
+    let wanted = for_speed.max(to_fill_device).min(USUAL_MAX_LANES).max(to_unroll);
+    wanted.min(words.next_power_of_two()).min(round_down(caps.workgroup_lanes.into())) as u32
+}

@@ -1,0 +1,99 @@
+use lanefold_core::{Array, DType, Result};
+use serde::Serialize;
+
+use crate::kernel::Spec;
+use crate::planner::{Operand, Pick, Planner};
+use crate::rows::{Addressing, Fold, Rows, Tiling, Walk};
+use crate::{Caps, Plan, Route, Source};
+
+/// A small test of something that drivers advertise and sometimes get wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Probe {
+    /// Reads operand 0 and writes operand 1.
+    pub plan: Plan,
+    /// What operand 0 must hold.
+    pub input: Array,
+    /// What a sound driver leaves in operand 1, bit for bit.
+    pub expected: Array,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct ProbeFold {
+    fold: Fold,
+    addressing: Addressing,
+}
+
+impl Spec for ProbeFold {
+    const TEMPLATE: &str = "runtime/probe_fold";
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct ProbePack {}
+
+impl Spec for ProbePack {
+    const TEMPLATE: &str = "runtime/probe_pack";
+}
+
+impl Probe {
+    /// One probe for each subgroup route that a device with `caps` can take.
+    pub fn subgroups(caps: &Caps) -> Result<Vec<Self>> {
+        let Some(sizes) = caps.subgroups else { return Ok(Vec::new()) };
+        let widest = if caps.workgroup_lanes >= 256 { 256 } else { 128 };
+        let routes = [
+            (Route::Butterfly, sizes.min()),
+            (Route::Subgroup, sizes.min()),
+            (Route::SubgroupWorkgroup, widest),
+        ];
+        let folds = routes.map(|(route, lanes)| Fold::new(caps, route, lanes, 0)).into_iter();
+        folds
+            .filter(|fold| fold.admit(caps, 2).is_ok())
+            .map(|fold| Self::fold(caps, fold))
+            .collect()
+    }
+
+    /// Every lane must learn its row's sum, and the first lane that holds the row's maximum.
+    fn fold(caps: &Caps, fold: Fold) -> Result<Self> {
+        // The odd row leaves the last workgroup part empty.
+        let shape @ [rows, lanes] = [2 * fold.rows as usize + 1, fold.lanes as usize];
+        let values: Vec<_> = (0..rows * lanes).map(|index| (index * 37 % 101) as f64).collect();
+        let answers = values.chunks(lanes).flat_map(|row| {
+            let argmax = (0..lanes).fold(0, |best, at| if row[at] > row[best] { at } else { best });
+            std::iter::repeat_n(row.iter().sum::<f64>() * lanes as f64 + argmax as f64, lanes)
+        });
+        let expected = Array::from_f64(DType::F32, &shape, answers)?;
+        let input = Array::from_f64(DType::F32, &shape, values)?;
+
+        let mut planner = Planner::new("self-check", caps, Pick::First)?;
+        let tiling = Tiling { word: 1, fold, walk: Walk::new(lanes as u64, fold.lanes) };
+        let rows = Rows::new(&operands(&input, &expected), &shape)?;
+        rows.launch(&mut planner, &tiling, |_, addressing| ProbeFold { fold, addressing })?;
+        Ok(Self { plan: planner.finish(), input, expected })
+    }
+
+    /// Narrows hard cases to f16, by whichever means [`Caps::exact_f16_pack`] selects.
+    pub fn f16_pack(caps: &Caps) -> Result<Self> {
+        let (ulp, tiniest) = (2_f64.powi(-10), 2_f64.powi(-24));
+        let near_one = [0.5, 0.51, 0.75, 1.5].map(|ulps| 1.0 + ulps * ulp);
+        let subnormal = [0.5, 0.75, 1.0, 1.5, 2.5, 1023.5].map(|steps| steps * tiniest);
+        let large = [65_519.0, 65_520.0, 70_000.0, 3e38, f64::INFINITY];
+        let magnitudes = near_one.into_iter().chain(subnormal).chain(large).chain([0.0]);
+        let values: Vec<_> = magnitudes.flat_map(|x| [x, -x]).collect();
+        let pairs = values.len() / 2;
+        let input = Array::from_f64(DType::F32, &[pairs, 2], values.iter().copied())?;
+        let expected = Array::from_f64(DType::F16, &[pairs, 2], values)?;
+
+        let mut planner = Planner::new("self-check", caps, Pick::First)?;
+        let mut launch = planner.bind(&operands(&input, &expected), 2)?;
+        launch.param("words", pairs as u32);
+        planner.launch(launch, ProbePack {}, 1)?;
+        Ok(Self { plan: planner.finish(), input, expected })
+    }
+}
+
+fn operands(input: &Array, output: &Array) -> [Operand; 2] {
+    [
+        Operand { name: "input", desc: *input.desc(), source: Source::Operand(0), written: false },
+        Operand { name: "output", desc: *output.desc(), source: Source::Operand(1), written: true },
+    ]
+}
