@@ -13,11 +13,7 @@ impl Array {
     /// Wraps the little-endian, row-major `bytes` of a tensor.
     pub fn new(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         let desc = Desc::contiguous(dtype, shape)?;
-        let (got, needed) = (bytes.len() as u64, desc.byte_span().end);
-        if got != needed {
-            let problem = format!("{dtype} {shape:?} takes {needed} bytes, but {got} were given");
-            return Err(Error::Invalid(problem));
-        }
+        desc.check_span(&bytes)?;
         Ok(Self { desc, bytes })
     }
 
@@ -45,7 +41,7 @@ impl Array {
 
     /// Collects the elements of `desc` from `span`, the bytes of its [`Desc::byte_span`].
     pub fn gather(desc: &Desc, span: &[u8]) -> Result<Self> {
-        check_span(desc, span)?;
+        desc.check_span(span)?;
         let (layout, size) = (desc.layout(), desc.dtype().size());
         let mut bytes = Vec::new();
         let len = layout.len() * size;
@@ -63,7 +59,7 @@ impl Array {
 
     /// The inverse of [`Array::gather`]. Bytes between the elements are left alone.
     pub fn scatter(&self, desc: &Desc, span: &mut [u8]) -> Result<()> {
-        check_span(desc, span)?;
+        desc.check_span(span)?;
         if (desc.dtype(), desc.shape()) != (self.dtype(), self.shape()) {
             return Err(Error::Invalid(format!("cannot store {:?} as {desc:?}", self.desc)));
         }
@@ -108,12 +104,4 @@ impl Array {
         };
         self.bytes.chunks_exact(self.dtype().size()).map(widen).collect()
     }
-}
-
-fn check_span(desc: &Desc, span: &[u8]) -> Result<()> {
-    let bytes = desc.byte_span();
-    if span.len() as u64 == bytes.end - bytes.start {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!("{desc:?} spans bytes {bytes:?}, but {} were given", span.len())))
 }

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use crate::{DType, Layout, Result};
+use crate::{DType, Error, Layout, Result};
 
 /// A tensor without its data: a dtype and a layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,5 +39,16 @@ impl Desc {
     pub fn byte_span(&self) -> Range<u64> {
         let (span, size) = (self.layout.span(), self.dtype.size());
         (span.start * size) as u64..(span.end * size) as u64
+    }
+
+    /// Fails unless `bytes` is as long as [`Desc::byte_span`].
+    pub fn check_span(&self, bytes: &[u8]) -> Result<()> {
+        let span = self.byte_span();
+        let (dtype, shape, needed, got) =
+            (self.dtype, self.shape(), span.end - span.start, bytes.len());
+        if got as u64 == needed {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("{dtype} {shape:?} takes {needed} bytes, but {got} were given")))
     }
 }

@@ -1,1 +1,35 @@
-//! x
+//! Lanefold's GPU back end, on Vulkan, Metal, DX12, GL and WebGPU.
+//!
+//! [`Gpu`] implements [`Backend`](lanefold_core::Backend) by running the plans that `lanefold-kernels`
+//! makes. It owns memory, pipelines and the command stream, and knows no op by name.
+//!
+//! ```
+//! use lanefold_core::Backend;
+//! use lanefold_wgpu::{GpuOptions, Profile};
+//!
+//! let gpu = GpuOptions::new().profile(Profile::Baseline).open_blocking()?;
+//! let buffer = gpu.alloc(3)?;
+//! gpu.write(&buffer, 0, &[1, 2, 3])?;
+//! assert_eq!(gpu.read(&buffer, 1..3).wait()?, [2, 3]);
+//! # Ok::<(), lanefold_core::Error>(())
+//! ```
+
+mod adapter;
+mod bind_groups;
+mod caps;
+mod context;
+mod gpu;
+mod memory;
+mod options;
+mod pipelines;
+mod poller;
+mod self_check;
+mod stats;
+mod stream;
+mod transfer;
+
+pub use adapter::{Adapter, AdapterKind, adapters};
+pub use gpu::Gpu;
+pub use lanefold_kernels::{Caps, Profile};
+pub use options::GpuOptions;
+pub use stats::{CacheStats, Stats};

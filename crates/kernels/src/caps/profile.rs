@@ -12,7 +12,9 @@ pub enum Profile {
     /// Everything that the device has.
     #[default]
     Native,
-    /// WebGPU's minimum: no subgroups, f16, immediates or matrices, and the default limits.
+    /// WebGPU's minimum: no subgroups, f16, immediates or matrices, and its default limits.
+    ///
+    /// Only the limit on a buffer's size is left alone, as it decides what fits and not how it runs.
     Baseline,
     /// No subgroups, and so no cooperative matrices.
     NoSubgroups,
@@ -50,7 +52,7 @@ impl Profile {
                 grid_axis: caps.grid_axis.min(floor.grid_axis),
                 bindings: caps.bindings.min(floor.bindings),
                 binding_bytes: caps.binding_bytes.min(floor.binding_bytes),
-                buffer_bytes: caps.buffer_bytes.min(floor.buffer_bytes),
+                buffer_bytes: caps.buffer_bytes,
                 ..floor
             },
             Self::NoSubgroups => Caps { subgroups: None, matrix_tile: None, ..caps },

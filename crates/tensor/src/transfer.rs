@@ -1,0 +1,62 @@
+//! Tensors to and from host memory.
+
+use lanefold_core::Desc;
+
+use crate::{Array, DType, Device, Element, Error, Readback, Result, Tensor};
+
+impl Tensor {
+    /// Uploads `elements`, in row-major order.
+    pub fn from_slice<T: Element>(
+        device: &Device,
+        shape: &[usize],
+        elements: &[T],
+    ) -> Result<Self> {
+        Self::from_bytes(device, T::DTYPE, shape, T::to_bytes(elements))
+    }
+
+    /// Uploads a host array.
+    pub fn from_array(device: &Device, array: &Array) -> Result<Self> {
+        Self::from_bytes(device, array.dtype(), array.shape(), array.bytes())
+    }
+
+    /// Uploads little-endian elements, in row-major order.
+    pub fn from_bytes(
+        device: &Device,
+        dtype: DType,
+        shape: &[usize],
+        bytes: &[u8],
+    ) -> Result<Self> {
+        Desc::contiguous(dtype, shape)?.check_span(bytes)?;
+        let tensor = Self::empty(device, dtype, shape)?;
+        device.backend().write(tensor.view().buffer(), 0, bytes)?;
+        Ok(tensor)
+    }
+
+    /// Reads the tensor as it is now, without blocking.
+    pub fn read(&self) -> Readback<Array> {
+        let desc = *self.view().desc();
+        let span = self.device().backend().read(self.view().buffer(), desc.byte_span());
+        span.and_then(move |span| {
+            if desc.layout().is_contiguous() {
+                Array::new(desc.dtype(), desc.shape(), span)
+            } else {
+                Array::gather(&desc, &span)
+            }
+        })
+    }
+
+    /// Reads the elements in row-major order, without blocking. `T` must be the tensor's dtype.
+    pub fn read_vec<T: Element>(&self) -> Readback<Vec<T>> {
+        if T::DTYPE != self.dtype() {
+            let problem = format!("cannot read a tensor of {} as {}", self.dtype(), T::DTYPE);
+            return Readback::ready(Err(Error::Invalid(problem)));
+        }
+        self.read().and_then(|array| Ok(T::from_bytes(array.bytes())))
+    }
+
+    /// [`Tensor::read_vec`], blocking this thread.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.read_vec().wait()
+    }
+}

@@ -1,0 +1,87 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use lanefold_core::{Error, Result};
+
+/// A wgpu device whose failures become errors, where wgpu would panic or stay silent.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// The first failure that no call could return. Results after it cannot be trusted, so it stays.
+    failure: Arc<OnceLock<Error>>,
+}
+
+impl Context {
+    pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let failure = Arc::new(OnceLock::new());
+        let (refused, lost) = (Arc::clone(&failure), Arc::clone(&failure));
+        device.on_uncaptured_error(Arc::new(move |error| {
+            refused.get_or_init(|| Error::Device(format!("the GPU refused some work: {error}")));
+        }));
+        device.set_device_lost_callback(move |reason, message| {
+            lost.get_or_init(|| Error::Device(format!("the GPU was lost ({reason:?}): {message}")));
+        });
+        Self { device, queue, failure }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Runs `create`, and hands back any error that it raises, leaving the device in good standing.
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn attempt<T>(
+        &self,
+        create: impl FnOnce(&wgpu::Device) -> T,
+    ) -> Result<T, wgpu::Error> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes =
+            [Internal, Validation, OutOfMemory].map(|kind| self.device.push_error_scope(kind));
+        let created = create(&self.device);
+        let errors = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop()));
+        // Every scope must be popped, in this order, so the first error cannot end the walk.
+        errors.reduce(|first, _| first).map_or(Ok(created), Err)
+    }
+
+    /// A browser reports errors later, so there they fail the device instead.
+    #[cfg(target_family = "wasm")]
+    pub(crate) fn attempt<T>(
+        &self,
+        create: impl FnOnce(&wgpu::Device) -> T,
+    ) -> Result<T, wgpu::Error> {
+        Ok(create(&self.device))
+    }
+
+    pub(crate) fn submit(
+        &self,
+        commands: Option<wgpu::CommandBuffer>,
+    ) -> Result<wgpu::SubmissionIndex> {
+        let index = self.unwinding(|| self.queue.submit(commands))?;
+        index.ok_or_else(|| self.fail("the queue took no work"))
+    }
+
+    /// Blocks until a submission is done, and runs its callbacks. A browser cannot, and needs neither.
+    pub(crate) fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
+        let until = wgpu::PollType::Wait { submission_index: Some(index), timeout: None };
+        match self.unwinding(|| self.device.poll(until))? {
+            Ok(_) | Err(wgpu::PollError::CantWait) => Ok(()),
+            Err(error) => Err(self.fail(&error.to_string())),
+        }
+    }
+
+    /// wgpu panics when the driver reports an error during a wait.
+    fn unwinding<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
+        let result = catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
+            self.fail(
+                panic.downcast_ref::<String>().map_or("the driver gave no cause", String::as_str),
+            )
+        })?;
+        self.check().map(|()| result)
+    }
+
+    /// Fails the device for good. An earlier failure is the likelier cause, so it is kept.
+    pub(crate) fn fail(&self, cause: &str) -> Error {
+        self.failure.get_or_init(|| Error::Device(format!("the GPU failed: {cause}"))).clone()
+    }
+}

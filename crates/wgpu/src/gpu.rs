@@ -1,0 +1,228 @@
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanefold_core::{Backend, BackendId, Buffer, Desc, Error, Op, Readback, Result, View};
+use lanefold_kernels::runtime::plan_copy;
+use lanefold_kernels::{Call, Caps, Plan, Source};
+use lru::LruCache;
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+
+use crate::context::Context;
+use crate::memory::{Block, Lease, Memory};
+use crate::pipelines::Pipelines;
+use crate::poller::Poller;
+use crate::stream::Stream;
+use crate::{Adapter, AdapterKind, GpuOptions, Stats, caps};
+
+const MAX_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+const GIB: u64 = 1 << 30;
+
+/// An open GPU, made by [`GpuOptions`]. Threads may share it.
+pub struct Gpu {
+    id: BackendId,
+    adapter: Adapter,
+    pub(crate) caps: Caps,
+    plans: Mutex<LruCache<Call, Arc<Plan>, FxBuildHasher>>,
+    pub(crate) pipelines: Pipelines,
+    pub(crate) stream: Mutex<Stream>,
+    memory: Arc<Memory>,
+    pub(crate) poller: Arc<Poller>,
+    pub(crate) context: Context,
+}
+
+impl Gpu {
+    pub(crate) async fn connect(adapter: Adapter, options: &GpuOptions) -> Result<Self> {
+        let caps = options.profile.lower(adapter.caps());
+        let opened = adapter.raw.request_device(&caps::request(&adapter.raw, &caps)).await;
+        let (device, queue) =
+            opened.map_err(|error| Error::Device(format!("cannot open {adapter}: {error}")))?;
+        let context = Context::new(device, queue);
+        // A batch's traffic takes a fraction of a second on the slowest GPU of each kind, well within a
+        // display watchdog's patience. No API tells how much memory there is to leave idle.
+        let (max_batch_traffic, max_idle_bytes) = match adapter.kind() {
+            AdapterKind::Discrete => (16 * GIB, 2 * GIB),
+            _ => (2 * GIB, GIB / 2),
+        };
+        Ok(Self {
+            id: BackendId::unique(),
+            plans: Mutex::new(LruCache::with_hasher(MAX_PLANS, FxBuildHasher)),
+            pipelines: Pipelines::new(options.max_pipelines),
+            stream: Mutex::new(Stream::new(context.clone(), &caps, max_batch_traffic)?),
+            memory: Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes)),
+            poller: Poller::start(context.clone())?,
+            adapter,
+            caps,
+            context,
+        })
+    }
+
+    /// The adapter that this device is on.
+    pub fn adapter(&self) -> &Adapter {
+        &self.adapter
+    }
+
+    /// What kernels may use, after the profile and the self-check.
+    ///
+    /// With a [`Call`], it tells which variants there are and which one [`Backend::run`] takes.
+    pub fn caps(&self) -> &Caps {
+        &self.caps
+    }
+
+    /// Hits and misses of the caches, and counts of work.
+    pub fn stats(&self) -> Stats {
+        let (pipelines, (buffers, idle_bytes)) = (self.pipelines.stats(), self.memory.stats());
+        let bind_groups = self.memory.bind_groups.lock().stats();
+        let Stream { dispatches, submits, .. } = *self.stream.lock();
+        Stats { pipelines, bind_groups, buffers, idle_bytes, dispatches, submits }
+    }
+
+    /// [`Backend::run`] with one of [`Call::variants`] forced. It plans anew each time.
+    pub fn run_variant(
+        &self,
+        variant: &str,
+        op: &Op,
+        inputs: &[View],
+        outputs: &[View],
+    ) -> Result<()> {
+        op.check_views(self.id, inputs, outputs)?;
+        let plan = Call::on_views(op, inputs, outputs).plan_variant(&self.caps, variant)?;
+        self.execute_on_views(&plan, inputs, outputs)
+    }
+
+    /// Copies all of `src` to `dst`, another buffer of the same length.
+    pub fn copy(&self, src: &Buffer, dst: &Buffer) -> Result<()> {
+        if src.len() != dst.len() || src.is(dst) {
+            let problem =
+                format!("a copy takes two buffers of one length, not {src:?} and {dst:?}");
+            return Err(Error::Invalid(problem));
+        }
+        self.execute(&plan_copy(&self.caps, src.len())?, |operand| [src, dst][operand])
+    }
+
+    fn plan(&self, call: Call) -> Result<Arc<Plan>> {
+        if let Some(plan) = self.plans.lock().get(&call) {
+            return Ok(Arc::clone(plan));
+        }
+        let plan = Arc::new(call.plan(&self.caps)?);
+        self.plans.lock().put(call, Arc::clone(&plan));
+        Ok(plan)
+    }
+
+    fn execute_on_views(&self, plan: &Plan, inputs: &[View], outputs: &[View]) -> Result<()> {
+        let view =
+            |index: usize| inputs.get(index).unwrap_or_else(|| &outputs[index - inputs.len()]);
+        self.execute(plan, |operand| view(operand).buffer())
+    }
+
+    /// Queues a plan's launches. `buffer_of` gives the buffer of each [`Source::Operand`].
+    pub(crate) fn execute<'a>(
+        &self,
+        plan: &Plan,
+        buffer_of: impl Fn(usize) -> &'a Buffer,
+    ) -> Result<()> {
+        self.context.check()?;
+        let scratch = plan.scratch().iter().map(|&bytes| self.alloc(bytes));
+        let scratch = scratch.collect::<Result<Vec<_>>>()?;
+        for launch in plan.launches() {
+            let pipeline = self.pipelines.get(&self.context, launch)?;
+            let mut bound = Vec::with_capacity(launch.windows().len());
+            for window in launch.windows() {
+                let buffer = match window.source {
+                    Source::Operand(index) => buffer_of(index),
+                    Source::Scratch(index) => &scratch[index],
+                };
+                bound.push((self.block(buffer)?, window));
+            }
+            self.stream.lock().dispatch(&self.memory, &pipeline, launch, &bound)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn block<'a>(&self, buffer: &'a Buffer) -> Result<&'a Block> {
+        Ok(&buffer.payload::<Lease>(self.id)?.block)
+    }
+}
+
+impl Backend for Gpu {
+    fn name(&self) -> String {
+        self.adapter.to_string()
+    }
+
+    fn alloc(&self, bytes: u64) -> Result<Buffer> {
+        self.context.check()?;
+        let lease = match self.memory.lease(bytes) {
+            Err(Error::OutOfMemory(_)) => {
+                // The driver gets memory back only once the work that used it has run.
+                self.memory.free_idle();
+                let index = self.stream.lock().submit()?;
+                self.context.wait(index)?;
+                self.memory.lease(bytes)
+            }
+            lease => lease,
+        };
+        Ok(Buffer::new(self.id, bytes, lease?))
+    }
+
+    fn write(&self, dst: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        self.context.check()?;
+        self.upload(dst, offset, data)
+    }
+
+    fn read(&self, src: &Buffer, range: Range<u64>) -> Readback {
+        self.download(src, range).unwrap_or_else(|error| Readback::ready(Err(error)))
+    }
+
+    fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
+        self.plan(Call::new(op, inputs, outputs))?;
+        let names = op.inputs().iter().chain(op.outputs());
+        let mut ends = names.zip(inputs.iter().chain(outputs).map(|desc| desc.byte_span().end));
+        ends.try_for_each(|(name, end)| match self.memory.max_block {
+            limit if end <= limit => Ok(()),
+            limit => {
+                let reason = format!("{name} needs {end} bytes, and a buffer holds {limit}");
+                Err(Error::unsupported(op.name(), reason))
+            }
+        })
+    }
+
+    fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {
+        // The planner checks the rest, once for each distinct call.
+        if inputs.iter().chain(outputs).any(|view| view.buffer().owner() != self.id) {
+            return op.check_views(self.id, inputs, outputs);
+        }
+        let plan = self.plan(Call::on_views(op, inputs, outputs))?;
+        self.execute_on_views(&plan, inputs, outputs)
+    }
+
+    fn sync(&self) -> Readback<()> {
+        self.fence().unwrap_or_else(|error| Readback::ready(Err(error)))
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({})", self.adapter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_device_gives_errors_and_never_zeros() -> Result<()> {
+        let gpu = GpuOptions::new().open_blocking()?;
+        let (src, dst) = (gpu.alloc(16)?, gpu.alloc(16)?);
+        gpu.write(&src, 0, &[2; 16])?;
+        gpu.copy(&src, &dst)?;
+        gpu.context.device.destroy();
+        assert!(matches!(gpu.read(&dst, 0..16).wait(), Err(Error::Device(_))));
+        assert!(matches!(gpu.sync().wait(), Err(Error::Device(_))));
+        assert!(matches!(gpu.copy(&src, &dst), Err(Error::Device(_))));
+        Ok(())
+    }
+}

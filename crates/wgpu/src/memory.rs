@@ -1,0 +1,165 @@
+//! Buffers come from a pool of size classes. A reused buffer keeps its identity, so its bind groups do too.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lanefold_core::{Error, Result};
+use lanefold_kernels::BUFFER_PADDING;
+use parking_lot::Mutex;
+
+use crate::CacheStats;
+use crate::bind_groups::BindGroups;
+use crate::context::Context;
+
+const MIN_BLOCK: u64 = 256;
+
+/// Size classes between powers of two: at most an eighth of a block is waste.
+const CLASSES_PER_DOUBLING: u64 = 8;
+
+const MAX_IDLE_BLOCKS: usize = 1024;
+
+/// A wgpu buffer, in use or idle.
+pub(crate) struct Block {
+    pub id: u64,
+    pub raw: wgpu::Buffer,
+    pub size: u64,
+    /// The last batch of the stream to use it, under this owner or an earlier one.
+    pub last_batch: AtomicU64,
+}
+
+/// The payload of a [`Buffer`](lanefold_core::Buffer): a block that goes back to its pool when dropped.
+///
+/// Queued work may still be using it then. That is safe, as the next owner's calls take effect later.
+pub(crate) struct Lease {
+    pub block: Arc<Block>,
+    memory: Arc<Memory>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.memory.take_back(Arc::clone(&self.block));
+    }
+}
+
+pub(crate) struct Memory {
+    context: Context,
+    pub max_block: u64,
+    max_idle_bytes: u64,
+    next_id: AtomicU64,
+    pool: Mutex<Pool>,
+    pub bind_groups: Mutex<BindGroups>,
+}
+
+#[derive(Default)]
+struct Pool {
+    /// Longest idle first.
+    idle: VecDeque<Arc<Block>>,
+    idle_bytes: u64,
+    stats: CacheStats,
+}
+
+impl Memory {
+    pub(crate) fn new(context: Context, buffer_limit: u64, max_idle_bytes: u64) -> Self {
+        Self {
+            context,
+            max_block: buffer_limit / BUFFER_PADDING * BUFFER_PADDING,
+            max_idle_bytes,
+            next_id: AtomicU64::new(0),
+            pool: Mutex::default(),
+            bind_groups: Mutex::new(BindGroups::new()),
+        }
+    }
+
+    pub(crate) fn lease(self: &Arc<Self>, bytes: u64) -> Result<Lease> {
+        if bytes > self.max_block {
+            let limit = self.max_block;
+            let problem = format!("{bytes} bytes is above this device's buffer limit of {limit}");
+            return Err(Error::Invalid(problem));
+        }
+        let size = size_class(bytes).min(self.max_block);
+        let block = self.reuse(size).map_or_else(|| self.create(size), Ok)?;
+        Ok(Lease { block, memory: Arc::clone(self) })
+    }
+
+    fn reuse(&self, size: u64) -> Option<Arc<Block>> {
+        let pool = &mut *self.pool.lock();
+        let found = pool.idle.iter().rposition(|block| block.size == size);
+        let block = pool.idle.remove(pool.stats.count(found)?)?;
+        pool.idle_bytes -= size;
+        Some(block)
+    }
+
+    fn create(&self, size: u64) -> Result<Arc<Block>> {
+        use wgpu::BufferUsages as Usage;
+        let raw =
+            create_buffer(&self.context, size, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        Ok(Arc::new(Block { id, raw, size, last_batch: AtomicU64::new(0) }))
+    }
+
+    fn take_back(&self, block: Arc<Block>) {
+        // It would push every other block out of the pool, and then follow them.
+        if block.size > self.max_idle_bytes {
+            return self.bind_groups.lock().forget(block.id);
+        }
+        let mut pool = self.pool.lock();
+        pool.idle_bytes += block.size;
+        pool.idle.push_back(block);
+        self.trim(&mut pool, self.max_idle_bytes);
+    }
+
+    pub(crate) fn free_idle(&self) {
+        self.trim(&mut self.pool.lock(), 0);
+    }
+
+    fn trim(&self, pool: &mut Pool, max_bytes: u64) {
+        while (pool.idle_bytes > max_bytes || pool.idle.len() > MAX_IDLE_BLOCKS)
+            && let Some(block) = pool.idle.pop_front()
+        {
+            pool.idle_bytes -= block.size;
+            self.bind_groups.lock().forget(block.id);
+        }
+    }
+
+    /// The pool's counts, and its idle bytes.
+    pub(crate) fn stats(&self) -> (CacheStats, u64) {
+        let pool = self.pool.lock();
+        (CacheStats { entries: pool.idle.len(), ..pool.stats }, pool.idle_bytes)
+    }
+}
+
+pub(crate) fn create_buffer(
+    context: &Context,
+    size: u64,
+    usage: wgpu::BufferUsages,
+) -> Result<wgpu::Buffer> {
+    let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+    context.attempt(|device| device.create_buffer(&descriptor)).map_err(|error| match error {
+        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory(size),
+        error => Error::Device(format!("cannot allocate {size} bytes: {error}")),
+    })
+}
+
+fn size_class(bytes: u64) -> u64 {
+    let bytes = bytes.max(MIN_BLOCK);
+    bytes.next_multiple_of((1 << bytes.ilog2()) / CLASSES_PER_DOUBLING)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn size_classes_are_padded_and_waste_little() {
+        for bytes in (0..5000).chain([(1 << 30) - 1, 1 << 30, (1 << 30) + 1]) {
+            let class = size_class(bytes);
+            assert!(
+                class >= bytes && class <= MIN_BLOCK.max(bytes + bytes / 8),
+                "{bytes} -> {class}"
+            );
+            assert_eq!(class % BUFFER_PADDING, 0);
+            assert_eq!(size_class(class), class);
+        }
+    }
+}

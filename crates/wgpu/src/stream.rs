@@ -1,0 +1,178 @@
+//! Commands gather in a batch, whose dispatches share one compute pass, and are submitted together.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
+
+use lanefold_core::Result;
+use lanefold_kernels::{BUFFER_PADDING, Caps, Launch, MAX_PARAM_BYTES};
+
+use crate::bind_groups::Bound;
+use crate::context::Context;
+use crate::memory::{Block, Memory, create_buffer};
+use crate::pipelines::Pipeline;
+
+/// Enough dispatches and uploads to make the cost of their submit negligible.
+const MAX_BATCH_COMMANDS: usize = 256;
+
+/// wgpu stages each upload in full, and loses the device if it runs out of memory doing so.
+const MAX_BATCH_UPLOAD: usize = 32 << 20;
+
+/// The host waits rather than run further ahead, so a loop that never reads holds flat memory.
+const MAX_BATCHES_IN_FLIGHT: usize = 4;
+
+pub(crate) struct Stream {
+    context: Context,
+    max_binding: u64,
+    max_batch_traffic: u64,
+    /// A slot of parameters for each dispatch of a batch, for kernels that cannot take immediates.
+    ///
+    /// One serves every batch: a queue's write lands after earlier submits and before the next.
+    param_ring: wgpu::Buffer,
+    batch: Batch,
+    in_flight: VecDeque<wgpu::SubmissionIndex>,
+    pub dispatches: u64,
+    pub submits: u64,
+}
+
+#[derive(Default)]
+struct Batch {
+    // The pass is declared first so that it ends before its encoder is dropped.
+    pass: Option<wgpu::ComputePass<'static>>,
+    encoder: Option<wgpu::CommandEncoder>,
+    params: Vec<u8>,
+    commands: usize,
+    uploaded: usize,
+    traffic: u64,
+}
+
+impl Batch {
+    fn encoder(&mut self, device: &wgpu::Device) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
+        self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()))
+    }
+
+    fn pass(&mut self, device: &wgpu::Device) -> &mut wgpu::ComputePass<'static> {
+        let open = self.pass.take();
+        let begin =
+            || self.encoder(device).begin_compute_pass(&Default::default()).forget_lifetime();
+        let pass = open.unwrap_or_else(begin);
+        self.pass.insert(pass)
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(context: Context, caps: &Caps, max_batch_traffic: u64) -> Result<Self> {
+        let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
+        Ok(Self {
+            param_ring: create_buffer(
+                &context,
+                (MAX_BATCH_COMMANDS * MAX_PARAM_BYTES) as u64,
+                usage,
+            )?,
+            context,
+            max_binding: caps.binding_bytes / BUFFER_PADDING * BUFFER_PADDING,
+            max_batch_traffic,
+            batch: Batch::default(),
+            in_flight: VecDeque::new(),
+            dispatches: 0,
+            submits: 0,
+        })
+    }
+
+    /// The number of the open batch. A block that no batch has used has 0.
+    fn open_batch(&self) -> u64 {
+        self.submits + 1
+    }
+
+    pub(crate) fn dispatch(
+        &mut self,
+        memory: &Memory,
+        pipeline: &Pipeline,
+        launch: &Launch,
+        bound: &[Bound<'_>],
+    ) -> Result<()> {
+        let (device, immediates) = (&self.context.device, launch.kernel().takes_immediates());
+        let ring = (!immediates).then_some(&self.param_ring);
+        let group =
+            memory.bind_groups.lock().get(device, &pipeline.layout, bound, self.max_binding, ring);
+        for (block, _) in bound {
+            block.last_batch.store(self.open_batch(), Ordering::Relaxed);
+        }
+
+        let (params, slot) = (bytemuck::cast_slice(launch.params()), self.batch.params.len());
+        let pass = self.batch.pass(device);
+        pass.set_pipeline(&pipeline.raw);
+        if immediates {
+            pass.set_bind_group(0, &group, &[]);
+            pass.set_immediates(0, params);
+        } else {
+            pass.set_bind_group(0, &group, &[slot as u32]);
+        }
+        let [x, y, z] = launch.grid();
+        pass.dispatch_workgroups(x, y, z);
+        if !immediates {
+            self.batch.params.extend_from_slice(params);
+            self.batch.params.resize(slot + MAX_PARAM_BYTES, 0);
+        }
+
+        self.dispatches += 1;
+        self.batch.traffic += launch.traffic();
+        self.end_command()
+    }
+
+    /// `offset` and the length of `data` are multiples of 4.
+    pub(crate) fn upload(&mut self, block: &Block, offset: u64, data: &[u8]) -> Result<()> {
+        // A queue's write lands ahead of the open batch, which must not then still need the block.
+        if block.last_batch.load(Ordering::Relaxed) == self.open_batch() {
+            self.submit()?;
+        }
+        let offsets = (offset..).step_by(MAX_BATCH_UPLOAD);
+        for (chunk, offset) in data.chunks(MAX_BATCH_UPLOAD).zip(offsets) {
+            self.context.queue.write_buffer(&block.raw, offset, chunk);
+            self.batch.uploaded += chunk.len();
+            self.end_command()?;
+        }
+        Ok(())
+    }
+
+    /// Fills `staging` from `offset` of `block`, and submits.
+    pub(crate) fn download(
+        &mut self,
+        block: &Block,
+        offset: u64,
+        staging: &wgpu::Buffer,
+    ) -> Result<wgpu::SubmissionIndex> {
+        let encoder = self.batch.encoder(&self.context.device);
+        encoder.copy_buffer_to_buffer(&block.raw, offset, staging, 0, staging.size());
+        self.submit()
+    }
+
+    fn end_command(&mut self) -> Result<()> {
+        self.batch.commands += 1;
+        let Batch { commands, uploaded, traffic, .. } = self.batch;
+        if commands >= MAX_BATCH_COMMANDS
+            || uploaded >= MAX_BATCH_UPLOAD
+            || traffic >= self.max_batch_traffic
+        {
+            self.submit()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn submit(&mut self) -> Result<wgpu::SubmissionIndex> {
+        let Batch { pass, encoder, params, .. } = std::mem::take(&mut self.batch);
+        drop(pass);
+        if !params.is_empty() {
+            self.context.queue.write_buffer(&self.param_ring, 0, &params);
+        }
+        self.submits += 1;
+        let index = self.context.submit(encoder.map(wgpu::CommandEncoder::finish))?;
+        self.in_flight.push_back(index.clone());
+        if self.in_flight.len() > MAX_BATCHES_IN_FLIGHT
+            && let Some(oldest) = self.in_flight.pop_front()
+        {
+            self.context.wait(oldest)?;
+        }
+        Ok(index)
+    }
+}

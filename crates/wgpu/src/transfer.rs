@@ -1,0 +1,92 @@
+//! Bytes to and from the host. wgpu moves only whole, aligned `u32`s, and callers need not.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_channel::oneshot;
+use lanefold_core::{Buffer, Error, Readback, Result};
+use lanefold_kernels::runtime::plan_patch;
+
+use crate::Gpu;
+use crate::memory::create_buffer;
+
+const ALIGNMENT: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
+
+impl Gpu {
+    pub(crate) fn upload(&self, dst: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        let block = self.block(dst)?;
+        let end = offset.saturating_add(data.len() as u64);
+        dst.check_range(&(offset..end))?;
+
+        let body_start = offset.next_multiple_of(ALIGNMENT).min(end);
+        let body_end = (end - end % ALIGNMENT).max(body_start);
+        let (head, rest) = data.split_at((body_start - offset) as usize);
+        let (body, tail) = rest.split_at((body_end - body_start) as usize);
+        self.stream.lock().upload(block, body_start, body)?;
+        for (offset, ragged) in [(offset, head), (body_end, tail)] {
+            if ragged.is_empty() {
+                continue;
+            }
+            if offset.is_multiple_of(ALIGNMENT) && end == dst.len() {
+                // Only padding shares this word, so no kernel is needed to keep the rest of it.
+                let mut word = [0; ALIGNMENT as usize];
+                word[..ragged.len()].copy_from_slice(ragged);
+                self.stream.lock().upload(block, offset, &word)?;
+            } else {
+                self.execute(&plan_patch(&self.caps, offset, ragged)?, |_| dst)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn download(&self, src: &Buffer, range: Range<u64>) -> Result<Readback> {
+        let block = self.block(src)?;
+        src.check_range(&range)?;
+        if range.is_empty() {
+            return Ok(self.fence()?.and_then(|()| Ok(Vec::new())));
+        }
+        let start = range.start - range.start % ALIGNMENT;
+        let size = range.end.next_multiple_of(ALIGNMENT) - start;
+        let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
+        let staging = create_buffer(&self.context, size, usage)?;
+        let index = self.stream.lock().download(block, start, &staging)?;
+
+        let (notify, mapped) = oneshot::channel();
+        staging.map_async(wgpu::MapMode::Read, .., |result| drop(notify.send(result)));
+        let context = self.context.clone();
+        Ok(self.completion(index, mapped).and_then(move |mapped| {
+            let failed = |cause: String| context.fail(&format!("a read did not complete: {cause}"));
+            mapped.map_err(|error| failed(error.to_string()))?;
+            let view = staging.get_mapped_range(..).map_err(|error| failed(error.to_string()))?;
+            let wanted = &view[(range.start - start) as usize..(range.end - start) as usize];
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(wanted.len()).map_err(|_| Error::OutOfMemory(size))?;
+            bytes.extend_from_slice(wanted);
+            Ok(bytes)
+        }))
+    }
+
+    /// Submits the open batch, and completes when it has run.
+    pub(crate) fn fence(&self) -> Result<Readback<()>> {
+        let (notify, done) = oneshot::channel();
+        let mut stream = self.stream.lock();
+        let index = stream.submit()?;
+        // Under the lock, so that the callback waits for this submission and no later one.
+        self.context.queue.on_submitted_work_done(|| _ = notify.send(()));
+        Ok(self.completion(index, done))
+    }
+
+    /// What a callback on submission `index` sends, unless the device has failed by then.
+    fn completion<T: Send + 'static>(
+        &self,
+        index: wgpu::SubmissionIndex,
+        callback: oneshot::Receiver<T>,
+    ) -> Readback<T> {
+        let (poller, context) = (Arc::clone(&self.poller), self.context.clone());
+        Readback::new(async move {
+            poller.drive(index).await?;
+            let sent = callback.await.map_err(|_| context.fail("queued work was abandoned"))?;
+            context.check().map(|()| sent)
+        })
+    }
+}
