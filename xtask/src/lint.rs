@@ -1,0 +1,14 @@
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+pub(crate) fn main(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets -- --deny warnings").run()?;
+    cmd!(sh, "cargo clippy --package lanefold --no-default-features -- --deny warnings").run()?;
+    cmd!(sh, "cargo doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings").run()?;
+
+    let python = crate::python::with_packages(sh, "lint-venv", &["ruff==0.17.8", "mypy==2.5.0"])?;
+    cmd!(sh, "{python} -m ruff check").run()?;
+    cmd!(sh, "{python} -m ruff format --check").run()?;
+    Ok(cmd!(sh, "{python} -m mypy").run()?)
+}

@@ -1,0 +1,74 @@
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::python;
+
+/// ONNX Runtime from the release that has EngramGate, and its WebGPU provider.
+const ORT_PACKAGES: &[&str] = &["onnxruntime==1.32.0", "onnxruntime-ep-webgpu==0.4.0"];
+
+/// The oldest glibc of each kind of wheel that a Linux GPU machine can install.
+const WHEEL_PLATFORMS: &[&str] =
+    &["manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64"];
+
+/// Compute images often have NVIDIA's Vulkan driver but no loader. The driver also needs EGL's to start.
+const LOADERS: &[&str] = &["libvulkan.so.1", "libEGL.so.1", "libGLdispatch.so.0"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Compare only the benchmarks whose names contain this
+    #[arg(conflicts_with = "pack")]
+    filter: Option<String>,
+    /// Instead of running, fill this folder for an x86-64 Linux machine with PyTorch and onnx but no Rust
+    #[arg(long, value_name = "DIR")]
+    pack: Option<PathBuf>,
+    /// That machine's version of Python
+    #[arg(long, default_value = "3.12", requires = "pack")]
+    python_version: String,
+}
+
+pub(crate) fn main(sh: &Shell, args: &Args) -> Result<()> {
+    cmd!(sh, "cargo build --release --package lanefold-cli").run()?;
+    let binary = crate::work_dir(sh, "release")?.join(format!("lanefold{EXE_SUFFIX}"));
+    if let Some(dir) = &args.pack {
+        return pack(sh, &binary, &std::path::absolute(dir)?, &args.python_version);
+    }
+    let python =
+        python::with_packages(sh, "peers-venv", &[ORT_PACKAGES, &["torch", "onnx"]].concat())?;
+    let filter = &args.filter;
+    Ok(cmd!(sh, "{python} xtask/peers/compare.py --lanefold {binary} {filter...}").run()?)
+}
+
+fn pack(sh: &Shell, binary: &Path, dir: &Path, python_version: &str) -> Result<()> {
+    let same_platform = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+    ensure!(same_platform, "a pack holds this machine's binaries, so make it on x86-64 Linux");
+    crate::vulkan::ensure_driver(sh)?;
+    for name in LOADERS {
+        sh.copy_file(find_library(sh, name)?, sh.create_dir(dir.join("lib"))?.join(name))?;
+    }
+    sh.copy_file(binary, dir)?;
+    for script in sh.read_dir("xtask/peers")?.iter().filter(|path| path.is_file()) {
+        sh.copy_file(script, dir)?;
+    }
+    let platforms = WHEEL_PLATFORMS.iter().map(|platform| format!("--platform={platform}"));
+    (sh.cmd(python::SYSTEM)
+        .args("-m pip download --quiet --no-deps --only-binary=:all:".split(' ')))
+    .args(["--python-version", python_version, "--dest"])
+    .arg(dir.join("wheels"))
+    .args(platforms)
+    .args(ORT_PACKAGES)
+    .run()?;
+    println!("Copy {} to the GPU machine, and run `python3 compare.py` in it.", dir.display());
+    Ok(())
+}
+
+fn find_library(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let listing = cmd!(sh, "/sbin/ldconfig -p").read()?;
+    let line = listing.lines().find(|line| line.trim().starts_with(name) && line.contains("x86-64"));
+    let (_, path) = line.and_then(|line| line.split_once("=> ")).with_context(|| {
+        format!("{name} is not installed; on Debian, it is in libvulkan1 or libegl1")
+    })?;
+    Ok(path.into())
+}

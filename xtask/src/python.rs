@@ -1,0 +1,21 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// The machine's own interpreter.
+pub(crate) const SYSTEM: &str = if cfg!(windows) { "python" } else { "python3" };
+
+/// The interpreter of a virtual environment under the target folder, with `packages` installed.
+///
+/// It sees the machine's packages too, so that a PyTorch built for its GPU need not be fetched again.
+pub(crate) fn with_packages(sh: &Shell, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let venv = crate::work_dir(sh, name)?;
+    let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+    if !python.exists() {
+        let created = cmd!(sh, "{SYSTEM} -m venv --system-site-packages {venv}").run();
+        created.context("this task needs Python 3 with its venv module")?;
+    }
+    cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check {packages...}").run()?;
+    Ok(python)
+}

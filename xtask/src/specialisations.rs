@@ -1,0 +1,55 @@
+use std::collections::HashSet;
+
+use anyhow::Result;
+use lanefold_cpu::Cpu;
+use lanefold_kernels::runtime::{Probe, plan_copy, plan_patch};
+use lanefold_kernels::{Call, Caps, Kernel, Plan, Profile};
+
+/// Each distinct kernel that the conformance suite reaches on a device, with a name fit for a file.
+///
+/// That is every case under every profile that keeps the device's features, every variant of the `routes`
+/// cases, and the runtime's own kernels.
+pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
+    let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    let mut add = |origin: &str, plan: &Plan| {
+        let kernels = plan.launches().iter().map(|launch| launch.kernel());
+        for kernel in kernels.filter(|&kernel| seen.insert(kernel.clone())) {
+            let name = format!("{:04}/{origin}/{}", found.len(), plan.variant());
+            found.push((name.trim_end_matches('/').replace('/', "."), kernel.clone()));
+        }
+    };
+
+    let cpu = Cpu::new();
+    for case in lanefold_conformance::cases()? {
+        let (inputs, outputs) = case.views(&cpu)?;
+        let call = Call::on_views(case.op(), &inputs, &outputs);
+        for profile in [Profile::Native, Profile::Tiny] {
+            add(case.name(), &call.plan(&profile.lower(caps.clone()))?);
+        }
+        if case.name().contains("/routes-") {
+            for variant in call.variants(caps)?.iter().filter(|variant| variant.rejection.is_none())
+            {
+                add(case.name(), &call.plan_variant(caps, &variant.name)?);
+            }
+        }
+    }
+    add("copy", &plan_copy(caps, 16)?);
+    add("patch", &plan_patch(caps, 1, &[0])?);
+    for probe in Probe::subgroups(caps)?.into_iter().chain([Probe::f16_pack(caps)?]) {
+        add("self-check", &probe.plan);
+    }
+    Ok(found)
+}
+
+/// The same device as naga sees it. naga rejects the directive that a browser needs.
+pub(crate) fn native_form(mut caps: Caps) -> Caps {
+    caps.browser = false;
+    caps
+}
+
+/// The same device behind a browser, where wgpu offers no immediates.
+pub(crate) fn browser_form(mut caps: Caps) -> Caps {
+    caps.browser = true;
+    caps.immediate_bytes = 0;
+    caps
+}
