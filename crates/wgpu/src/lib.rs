@@ -15,6 +15,7 @@
 //! ```
 
 mod adapter;
+mod background;
 mod bind_groups;
 mod caps;
 mod context;

@@ -9,11 +9,11 @@ pub(crate) use native::Poller;
 #[cfg(not(target_family = "wasm"))]
 mod native {
     use std::sync::{Arc, mpsc};
-    use std::thread::{self, JoinHandle};
 
     use futures_channel::oneshot;
     use lanefold_core::{Error, Result};
 
+    use crate::background::Background;
     use crate::context::Context;
 
     type Request = (wgpu::SubmissionIndex, oneshot::Sender<Result<()>>);
@@ -21,7 +21,7 @@ mod native {
     pub(crate) struct Poller {
         // Dropped first, which ends the thread that is then joined.
         requests: mpsc::Sender<Request>,
-        _thread: JoinOnDrop,
+        _thread: Background<()>,
     }
 
     impl Poller {
@@ -33,11 +33,11 @@ mod native {
                     let _ = reply.send(context.wait(index));
                 }
             };
-            let thread = (thread::Builder::new().name("lanefold-poller".into()).spawn(serve))
+            let thread = Background::spawn("lanefold-poller", serve)
                 .map_err(|error| {
                     Error::Device(format!("cannot start the polling thread: {error}"))
                 })?;
-            Ok(Arc::new(Self { requests, _thread: JoinOnDrop(Some(thread)) }))
+            Ok(Arc::new(Self { requests, _thread: thread }))
         }
 
         /// Polls until submission `index` is done.
@@ -46,18 +46,6 @@ mod native {
             let (reply, done) = oneshot::channel();
             self.requests.send((index, reply)).map_err(|_| stopped())?;
             done.await.map_err(|_| stopped())?
-        }
-    }
-
-    /// Some drivers crash if a thread is still releasing the device while the process exits.
-    struct JoinOnDrop(Option<JoinHandle<()>>);
-
-    impl Drop for JoinOnDrop {
-        fn drop(&mut self) {
-            // A waker may drop the last readback on the polling thread itself.
-            let other =
-                self.0.take().filter(|thread| thread.thread().id() != thread::current().id());
-            let _ = other.map(JoinHandle::join);
         }
     }
 }

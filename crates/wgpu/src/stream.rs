@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use lanefold_core::Result;
 use lanefold_kernels::{BUFFER_PADDING, Caps, Launch, MAX_PARAM_BYTES};
 
+use crate::background::Background;
 use crate::bind_groups::Bound;
 use crate::context::Context;
 use crate::memory::{Block, Memory, create_buffer};
@@ -29,6 +30,8 @@ pub(crate) struct Stream {
     /// One serves every batch: a queue's write lands after earlier submits and before the next.
     param_ring: wgpu::Buffer,
     batch: Batch,
+    /// The last full batch, while another thread encodes and submits it.
+    sending: Option<Background<Result<wgpu::SubmissionIndex>>>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     pub dispatches: u64,
     pub submits: u64,
@@ -58,6 +61,14 @@ impl Batch {
         let pass = open.unwrap_or_else(begin);
         self.pass.insert(pass)
     }
+
+    fn send(self, context: &Context, param_ring: &wgpu::Buffer) -> Result<wgpu::SubmissionIndex> {
+        drop(self.pass);
+        if !self.params.is_empty() {
+            context.queue.write_buffer(param_ring, 0, &self.params);
+        }
+        context.submit(self.encoder.map(wgpu::CommandEncoder::finish))
+    }
 }
 
 impl Stream {
@@ -73,6 +84,7 @@ impl Stream {
             max_binding: caps.binding_bytes / BUFFER_PADDING * BUFFER_PADDING,
             max_batch_traffic,
             batch: Batch::default(),
+            sending: None,
             in_flight: VecDeque::new(),
             dispatches: 0,
             submits: 0,
@@ -128,6 +140,8 @@ impl Stream {
         }
         let offsets = (offset..).step_by(MAX_BATCH_UPLOAD);
         for (chunk, offset) in data.chunks(MAX_BATCH_UPLOAD).zip(offsets) {
+            // Nor may it land ahead of the batch before.
+            self.settle()?;
             self.context.queue.write_buffer(&block.raw, offset, chunk);
             self.batch.uploaded += chunk.len();
             self.end_command()?;
@@ -150,29 +164,43 @@ impl Stream {
     fn end_command(&mut self) -> Result<()> {
         self.batch.commands += 1;
         let Batch { commands, uploaded, traffic, .. } = self.batch;
-        if commands >= MAX_BATCH_COMMANDS
-            || uploaded >= MAX_BATCH_UPLOAD
-            || traffic >= self.max_batch_traffic
-        {
+        if uploaded >= MAX_BATCH_UPLOAD || traffic >= self.max_batch_traffic {
             self.submit()?;
+        } else if commands >= MAX_BATCH_COMMANDS {
+            // wgpu encodes a pass only when it is finished, which is over half of a small op's host time.
+            let (batch, context, ring) = (self.close()?, self.context.clone(), self.param_ring.clone());
+            let sending = Background::spawn("lanefold-submit", move || batch.send(&context, &ring));
+            self.sending = Some(sending.map_err(|error| self.context.fail(&error.to_string()))?);
         }
         Ok(())
     }
 
+    /// Submits everything recorded so far.
     pub(crate) fn submit(&mut self) -> Result<wgpu::SubmissionIndex> {
-        let Batch { pass, encoder, params, .. } = std::mem::take(&mut self.batch);
-        drop(pass);
-        if !params.is_empty() {
-            self.context.queue.write_buffer(&self.param_ring, 0, &params);
-        }
+        let index = self.close()?.send(&self.context, &self.param_ring)?;
+        self.track(index.clone()).map(|()| index)
+    }
+
+    fn close(&mut self) -> Result<Batch> {
+        self.settle()?;
         self.submits += 1;
-        let index = self.context.submit(encoder.map(wgpu::CommandEncoder::finish))?;
-        self.in_flight.push_back(index.clone());
+        Ok(std::mem::take(&mut self.batch))
+    }
+
+    /// Waits until every closed batch has reached the queue.
+    fn settle(&mut self) -> Result<()> {
+        let Some(sending) = self.sending.take() else { return Ok(()) };
+        let index = sending.join().ok_or_else(|| self.context.fail("a batch could not be encoded"))?;
+        self.track(index?)
+    }
+
+    fn track(&mut self, index: wgpu::SubmissionIndex) -> Result<()> {
+        self.in_flight.push_back(index);
         if self.in_flight.len() > MAX_BATCHES_IN_FLIGHT
             && let Some(oldest) = self.in_flight.pop_front()
         {
             self.context.wait(oldest)?;
         }
-        Ok(index)
+        Ok(())
     }
 }

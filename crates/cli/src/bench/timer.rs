@@ -5,8 +5,8 @@ use lanefold::{Device, Result};
 /// Long enough that the jitter of one wake-up is lost in it.
 const BATCH: Duration = Duration::from_millis(10);
 
-/// Calls in a batch of host timing: several submits, but too few for the host to wait on the device.
-const HOST_CALLS: u32 = 512;
+/// Calls in a batch of host timing: enough for many submits.
+const HOST_CALLS: u32 = 4096;
 
 /// Times a call by the wall clock, as the median over batches.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Timer {
         Ok(median(ends.windows(2).map(|pair| pair[1] - pair[0]).collect()) / f64::from(calls))
     }
 
-    /// Seconds of the host's time a call, its share of the submits included.
+    /// Seconds a call, from the first call until the last has been encoded and submitted.
     pub(super) fn on_host(self, device: &Device, call: impl Fn() -> Result<()>) -> Result<f64> {
         let batch = |_| {
             let started = Instant::now();
@@ -60,7 +60,7 @@ impl Timer {
             let (done, elapsed) = (device.sync(), started.elapsed());
             done.wait().map(|()| elapsed)
         };
-        Ok(median((0..self.batches * 5).map(batch).collect::<Result<_>>()?) / f64::from(HOST_CALLS))
+        Ok(median((0..self.batches).map(batch).collect::<Result<_>>()?) / f64::from(HOST_CALLS))
     }
 }
 
