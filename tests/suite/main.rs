@@ -1,1 +1,14 @@
-//! x
+//! Tests that cross crates. They run on the best adapter, and fail if there is none.
+
+mod conformance;
+mod errors;
+mod gate;
+mod lanes;
+mod layouts;
+mod outside_backend;
+mod planner;
+mod rounding;
+mod runtime;
+mod shaders;
+mod support;
+mod tensor;

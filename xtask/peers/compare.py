@@ -51,7 +51,9 @@ def table(native: Any, baseline: Any, peers: dict[str, dict[str, float]]) -> str
     header = ["benchmark", "µs", "of copy", "of copy, `baseline`", *(f"{p}, µs" for p in peers)]
     lines = [header, ["---"] + ["---:"] * (len(header) - 1)]
     for row, lowered in zip(native["results"], baseline["results"], strict=True):
-        shares = [cell(it["share_of_copy"], 3) for it in (row, lowered)]
+        # Both against the native copy: under `baseline` the copy is windowed too, and slower.
+        speeds = (it["gb_per_s"] for it in (row, lowered))
+        shares = [cell(speed and speed / native["copy_gb_per_s"], 3) for speed in speeds]
         others = [cell(times.get(row["name"]), 1) for times in peers.values()]
         lines.append([row["name"], cell(row["us"], 1), *shares, *others])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

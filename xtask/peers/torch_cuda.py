@@ -13,7 +13,7 @@ from workload import Workload
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 WARM_UP_SECONDS = 0.6
-BATCHES, CALLS = 11, 50
+BATCHES, CALLS = 51, 100
 
 
 def engram_gate(

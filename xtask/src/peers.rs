@@ -66,7 +66,8 @@ fn pack(sh: &Shell, binary: &Path, dir: &Path, python_version: &str) -> Result<(
 
 fn find_library(sh: &Shell, name: &str) -> Result<PathBuf> {
     let listing = cmd!(sh, "/sbin/ldconfig -p").read()?;
-    let line = listing.lines().find(|line| line.trim().starts_with(name) && line.contains("x86-64"));
+    let line =
+        listing.lines().find(|line| line.trim().starts_with(name) && line.contains("x86-64"));
     let (_, path) = line.and_then(|line| line.split_once("=> ")).with_context(|| {
         format!("{name} is not installed; on Debian, it is in libvulkan1 or libegl1")
     })?;

@@ -14,7 +14,10 @@ mod threaded {
     pub(crate) struct Background<T>(Option<JoinHandle<T>>);
 
     impl<T: Send + 'static> Background<T> {
-        pub(crate) fn spawn(name: &str, work: impl FnOnce() -> T + Send + 'static) -> io::Result<Self> {
+        pub(crate) fn spawn(
+            name: &str,
+            work: impl FnOnce() -> T + Send + 'static,
+        ) -> io::Result<Self> {
             thread::Builder::new().name(name.into()).spawn(work).map(|thread| Self(Some(thread)))
         }
 
@@ -27,7 +30,8 @@ mod threaded {
     impl<T> Drop for Background<T> {
         fn drop(&mut self) {
             // A waker that the work calls may drop the last owner on this very thread.
-            let other = self.0.take().filter(|thread| thread.thread().id() != thread::current().id());
+            let other =
+                self.0.take().filter(|thread| thread.thread().id() != thread::current().id());
             let _ = other.map(JoinHandle::join);
         }
     }

@@ -36,7 +36,7 @@ pub struct Gpu {
 
 impl Gpu {
     pub(crate) async fn connect(adapter: Adapter, options: &GpuOptions) -> Result<Self> {
-        let caps = options.profile.lower(adapter.caps());
+        let caps = options.lower(adapter.caps());
         let opened = adapter.raw.request_device(&caps::request(&adapter.raw, &caps)).await;
         let (device, queue) =
             opened.map_err(|error| Error::Device(format!("cannot open {adapter}: {error}")))?;
@@ -177,16 +177,16 @@ impl Backend for Gpu {
     }
 
     fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
-        self.plan(Call::new(op, inputs, outputs))?;
+        op.check(inputs, outputs)?;
         let names = op.inputs().iter().chain(op.outputs());
-        let mut ends = names.zip(inputs.iter().chain(outputs).map(|desc| desc.byte_span().end));
-        ends.try_for_each(|(name, end)| match self.memory.max_block {
-            limit if end <= limit => Ok(()),
-            limit => {
+        for (name, desc) in names.zip(inputs.iter().chain(outputs)) {
+            let (end, limit) = (desc.byte_span().end, self.memory.max_block);
+            if end > limit {
                 let reason = format!("{name} needs {end} bytes, and a buffer holds {limit}");
-                Err(Error::unsupported(op.name(), reason))
+                return Err(Error::unsupported(op.name(), reason));
             }
-        })
+        }
+        self.plan(Call::new(op, inputs, outputs)).map(drop)
     }
 
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {

@@ -33,10 +33,9 @@ mod native {
                     let _ = reply.send(context.wait(index));
                 }
             };
-            let thread = Background::spawn("lanefold-poller", serve)
-                .map_err(|error| {
-                    Error::Device(format!("cannot start the polling thread: {error}"))
-                })?;
+            let thread = Background::spawn("lanefold-poller", serve).map_err(|error| {
+                Error::Device(format!("cannot start the polling thread: {error}"))
+            })?;
             Ok(Arc::new(Self { requests, _thread: thread }))
         }
 

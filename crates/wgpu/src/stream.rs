@@ -168,7 +168,8 @@ impl Stream {
             self.submit()?;
         } else if commands >= MAX_BATCH_COMMANDS {
             // wgpu encodes a pass only when it is finished, which is over half of a small op's host time.
-            let (batch, context, ring) = (self.close()?, self.context.clone(), self.param_ring.clone());
+            let (batch, context, ring) =
+                (self.close()?, self.context.clone(), self.param_ring.clone());
             let sending = Background::spawn("lanefold-submit", move || batch.send(&context, &ring));
             self.sending = Some(sending.map_err(|error| self.context.fail(&error.to_string()))?);
         }
@@ -190,7 +191,8 @@ impl Stream {
     /// Waits until every closed batch has reached the queue.
     fn settle(&mut self) -> Result<()> {
         let Some(sending) = self.sending.take() else { return Ok(()) };
-        let index = sending.join().ok_or_else(|| self.context.fail("a batch could not be encoded"))?;
+        let index =
+            sending.join().ok_or_else(|| self.context.fail("a batch could not be encoded"))?;
         self.track(index?)
     }
 

@@ -16,8 +16,9 @@ pub(super) struct Timer {
 }
 
 impl Timer {
-    /// An idle GPU drops its clocks, and takes about half a second of work to raise them.
-    pub(super) const STEADY: Self = Self { warm_up: Duration::from_millis(600), batches: 11 };
+    /// An idle GPU drops its clocks, and takes about half a second of work to raise them. One at its
+    /// power limit dips for a quarter of a second at a time, which the batches must outlast.
+    pub(super) const STEADY: Self = Self { warm_up: Duration::from_millis(600), batches: 51 };
 
     /// For a CPU, which has no clocks to raise.
     pub(super) const BRIEF: Self = Self { warm_up: Duration::ZERO, batches: 3 };

@@ -101,8 +101,8 @@ impl Op {
         let op = self.name();
         if descs.len() != names.len() {
             let (got, expected) = (descs.len(), names.len());
-            let problem = format!("number {got}, expected {expected}: {}", names.join(", "));
-            return Err(Error::argument(op, role, problem));
+            let problem = format!("takes {expected} {role} ({}), but got {got}", names.join(", "));
+            return Err(Error::argument(op, "it", problem));
         }
         Ok(names.iter().zip(descs).map(|(&name, desc)| Operand { op, name, desc }).collect())
     }

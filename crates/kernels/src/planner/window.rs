@@ -13,6 +13,9 @@ pub(crate) const WINDOW_ALIGNMENT: u64 = 256;
 /// Bounds the work of one launch, for display watchdogs, and keeps its counts within a `u32`.
 const MAX_LAUNCH_ELEMENTS: usize = 1 << 30;
 
+/// A call that needs more launches than this is absurdly large, and planning it would seem to hang.
+const MAX_PIECES: usize = 1 << 16;
+
 /// The longest binding to plan for. Within 2 GiB, an index of any element fits a `u32`.
 pub(crate) fn largest_window(caps: &Caps) -> u64 {
     caps.binding_bytes.min(1 << 31) / BUFFER_PADDING * BUFFER_PADDING
@@ -63,6 +66,9 @@ impl Planner<'_> {
                 pieces.push(piece);
                 continue;
             };
+            if pieces.len() >= MAX_PIECES {
+                return Err(self.unsupported(format!("it needs over {MAX_PIECES} launches")));
+            }
             let len = piece[0].desc.shape()[axis];
             for (start, len) in [(len / 2, len - len / 2), (0, len / 2)] {
                 let narrow = |operand: &Operand| {

@@ -95,6 +95,11 @@ impl Fold {
     /// The largest accumulator: four 32-bit values.
     const SLOT_BYTES: u32 = 16;
 
+    /// Twice the smallest workgroup, where the device allows it.
+    pub(crate) fn large_workgroup(caps: &Caps) -> u32 {
+        1 << caps.workgroup_lanes.min(2 * Self::MIN_WORKGROUP).ilog2()
+    }
+
     pub(crate) fn new(caps: &Caps, route: Route, lanes: u32, workgroup: u32) -> Self {
         let subgroups = caps.subgroups.filter(|_| route.uses_subgroups());
         let workgroup = workgroup.max(lanes).max(Self::MIN_WORKGROUP);

@@ -39,11 +39,11 @@ impl Probe {
     /// One probe for each subgroup route that a device with `caps` can take.
     pub fn subgroups(caps: &Caps) -> Result<Vec<Self>> {
         let Some(sizes) = caps.subgroups else { return Ok(Vec::new()) };
-        let widest = if caps.workgroup_lanes >= 256 { 256 } else { 128 };
+        caps.check()?;
         let routes = [
             (Route::Butterfly, sizes.min()),
             (Route::Subgroup, sizes.min()),
-            (Route::SubgroupWorkgroup, widest),
+            (Route::SubgroupWorkgroup, Fold::large_workgroup(caps)),
         ];
         let folds = routes.map(|(route, lanes)| Fold::new(caps, route, lanes, 0)).into_iter();
         folds

@@ -3,6 +3,7 @@ use serde::Serialize;
 
 use crate::kernel::Spec;
 use crate::planner::{Operand, Pick, Planner, WINDOW_ALIGNMENT, largest_window};
+use crate::rows::Fold;
 use crate::{BUFFER_PADDING, Caps, Plan, Source};
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -40,7 +41,7 @@ pub(crate) fn copy_into_plan(
     to: Source,
     bytes: u64,
 ) -> Result<()> {
-    let workgroup = planner.caps.workgroup_lanes.min(256);
+    let workgroup = Fold::large_workgroup(planner.caps);
     let largest_grid =
         planner.max_workgroups().saturating_mul(u64::from(workgroup) * BUFFER_PADDING);
     let chunk =

@@ -1,0 +1,243 @@
+//! The `lanefold` binary, run as a user runs it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::Result;
+use lanefold::safetensors::{Reader, save};
+use lanefold::{Array, DType, Device, Profile, Tensor};
+use safetensors::SafeTensors;
+use safetensors::tensor::TensorView;
+use serde_json::Value;
+use tempfile::tempdir;
+
+fn lanefold(args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lanefold"));
+    command
+        .args(args.split_whitespace())
+        .env_remove("LANEFOLD_DEVICE")
+        .env_remove("LANEFOLD_PROFILE");
+    command
+}
+
+fn run(args: &str, input: &Path, output: &Path) -> Command {
+    let mut command = lanefold(&format!("run {args}"));
+    command.arg(input).arg("-o").arg(output);
+    command
+}
+
+#[track_caller]
+fn json(command: &mut Command) -> Value {
+    let Output { status, stdout, stderr } = command.arg("--json").output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    serde_json::from_slice(&stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(command: &mut Command, code: i32, cause: &str) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&stderr);
+    assert_eq!((status.code(), &stdout[..]), (Some(code), &b""[..]), "{stderr}");
+    assert!(
+        stderr.contains(cause) && !stderr.contains("panicked"),
+        "expected `{cause}` in: {stderr}"
+    );
+}
+
+fn data(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data").join(name)
+}
+
+fn small_case() -> PathBuf {
+    data("gate-2x5x4x3-f32.in.safetensors")
+}
+
+fn load(path: &Path, name: &str) -> Result<Array> {
+    Ok(Reader::open(path)?.load(name, &Device::cpu())?.read().wait()?)
+}
+
+/// Copies the small case to `path`, with each tensor changed or dropped.
+fn write_changed(path: &Path, change: impl Fn(&str, Tensor) -> Option<Tensor>) -> Result<()> {
+    let file = Reader::open(small_case())?;
+    let names = file.names();
+    let changed = names
+        .iter()
+        .filter_map(|name| Some((name, change(name, file.load(name, &Device::cpu()).unwrap())?)));
+    let changed: Vec<_> = changed.collect();
+    Ok(save(path, changed.iter().map(|(name, tensor)| (name.as_str(), tensor)))?)
+}
+
+#[test]
+fn run_matches_every_stored_case_under_every_profile() -> Result<()> {
+    let folder = tempdir()?;
+    let output = folder.path().join("out.safetensors");
+    let names =
+        fs::read_dir(data(""))?.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let cases: Vec<_> =
+        names.filter_map(|name| Some(name.strip_suffix(".in.safetensors")?.to_owned())).collect();
+    assert_eq!(cases.len(), 14);
+
+    for case in cases {
+        let input = data(&format!("{case}.in.safetensors"));
+        let metadata =
+            SafeTensors::read_metadata(&fs::read(&input)?)?.1.metadata().clone().unwrap();
+        let attrs: serde_json::Map<_, _> = serde_json::from_str(&metadata["attrs"])?;
+        let attrs: String =
+            attrs.iter().map(|(name, value)| format!(" --attr {name}={value}")).collect();
+        let (dtype, want) = (
+            load(&input, "key")?.dtype(),
+            load(&data(&format!("{case}.out.safetensors")), "output")?,
+        );
+        let tolerance = match dtype {
+            DType::F32 => 1e-5,
+            DType::F16 => 1e-3,
+            _ => 8e-3,
+        };
+
+        let targets = Profile::ALL.iter().map(|profile| format!("--profile {profile}"));
+        for target in targets.chain(["--device cpu".into()]) {
+            json(&mut run(&format!("{} {attrs} {target}", metadata["op"]), &input, &output));
+            let got = load(&output, "output")?;
+            assert_eq!((got.dtype(), got.shape()), (dtype, want.shape()));
+            let width = want.shape()[3];
+            for (got, want) in got.to_f64().chunks(width).zip(want.to_f64().chunks(width)) {
+                let difference: f64 = got.iter().zip(want).map(|(a, b)| (a - b).powi(2)).sum();
+                let error = (difference / want.iter().map(|x| x * x).sum::<f64>()).sqrt();
+                assert!(error <= tolerance, "{case} with {target} has a row with error {error:e}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn run_ignores_extra_tensors_even_of_unknown_dtypes_and_may_replace_its_input() -> Result<()> {
+    let folder = tempdir()?;
+    let (path, bytes) = (folder.path().join("both.safetensors"), fs::read(small_case())?);
+    let mut tensors = SafeTensors::deserialize(&bytes)?.tensors();
+    tensors.push(("extra".into(), TensorView::new(safetensors::Dtype::F64, vec![1], &[0; 8])?));
+    fs::write(&path, safetensors::serialize(tensors, None)?)?;
+
+    let report = json(&mut run("engram_gate", &path, &path));
+    assert_eq!(
+        report["outputs"],
+        serde_json::json!([{"name": "output", "dtype": "f32", "shape": [2, 5, 4, 3]}])
+    );
+    assert_eq!(Reader::open(&path)?.names(), ["output"]);
+    Ok(())
+}
+
+#[test]
+fn run_gives_an_empty_output_for_zero_tokens() -> Result<()> {
+    let folder = tempdir()?;
+    let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
+    write_changed(&input, |name, tensor| {
+        if name.ends_with("scale") { Some(tensor) } else { tensor.narrow(1, 0, 0).ok() }
+    })?;
+    json(&mut run("engram_gate", &input, &output));
+    assert_eq!(load(&output, "output")?.shape(), [2, 0, 4, 3]);
+    Ok(())
+}
+
+#[test]
+fn run_names_bad_input_and_leaves_the_output_alone() -> Result<()> {
+    let folder = tempdir()?;
+    let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
+    fs::write(&output, "earlier")?;
+    let fails = |args, cause| assert_fails(&mut run(args, &input, &output), 1, cause);
+
+    fails("engram_gate", input.to_str().unwrap());
+    let whole = fs::read(small_case())?;
+    for len in [0, 5, 100, whole.len() - 1] {
+        fs::write(&input, &whole[..len])?;
+        fails("engram_gate", "is truncated");
+    }
+    fs::write(&input, "some text that is no safetensors file")?;
+    fails("engram_gate", "safetensors file");
+    write_changed(&input, |name, tensor| (name != "query").then_some(tensor))?;
+    fails("engram_gate", "tensor `query` is missing");
+    write_changed(&input, |name, tensor| {
+        if name == "value" { tensor.narrow(1, 0, 4).ok() } else { Some(tensor) }
+    })?;
+    fails("engram_gate", "value has shape [2, 4, 3], expected [2, 5, 3]");
+    write_changed(&input, |_, tensor| {
+        Tensor::empty(tensor.device(), DType::I32, tensor.shape()).ok()
+    })?;
+    fails("engram_gate", "key has dtype i32");
+
+    fs::write(&input, whole)?;
+    fails("gate", "unknown op `gate`");
+    fails("engram_gate --attr eps=1", "`eps` is an unknown attribute");
+    fails("engram_gate --attr epsilon=-1", "epsilon is -1");
+    fails("engram_gate --attr epsilon=nan", "epsilon is NaN");
+    fails("engram_gate --device abacus", "no adapter matches `abacus`");
+    assert_fails(
+        &mut run("engram_gate", &input, &folder.path().join("no/folder")),
+        1,
+        "cannot be written",
+    );
+    assert_fails(&mut run("engram_gate", &input, folder.path()), 1, "not a regular file");
+
+    assert_eq!(fs::read(&output)?, b"earlier");
+    assert_eq!(fs::read_dir(folder.path())?.count(), 2, "no draft is left behind");
+    Ok(())
+}
+
+#[test]
+fn usage_errors_exit_with_2() {
+    assert_fails(&mut lanefold(""), 2, "Usage");
+    assert_fails(&mut lanefold("run engram_gate in.safetensors"), 2, "--output");
+    assert_fails(&mut lanefold("run engram_gate in -o out --attr epsilon"), 2, "NAME=VALUE");
+    assert_fails(&mut lanefold("info --profile fastest"), 2, "baseline");
+}
+
+#[test]
+fn with_no_adapter_every_command_says_so_and_the_cpu_still_works() {
+    for args in ["info", "check", "bench"] {
+        assert_fails(lanefold(args).env("WGPU_BACKEND", "noop"), 1, "no GPU adapter was found");
+    }
+    assert_eq!(
+        json(lanefold("check width-7/ --device cpu").env("WGPU_BACKEND", "noop"))["passed"],
+        3
+    );
+}
+
+#[test]
+fn info_shows_the_profile_from_the_environment_unless_a_flag_overrides_it() {
+    let baseline =
+        json(lanefold("info").env("LANEFOLD_PROFILE", "baseline").env("LANEFOLD_DEVICE", "0"));
+    let [adapter] = &baseline["adapters"].as_array().unwrap()[..] else { panic!("{baseline}") };
+    assert_eq!(adapter["caps"]["subgroups"], Value::Null);
+    assert_eq!(
+        adapter["routes"][1],
+        serde_json::json!({"route": "workgroup", "min_lanes": 2, "max_lanes": 256})
+    );
+
+    let tiny = json(lanefold("--profile tiny info").env("LANEFOLD_PROFILE", "baseline"));
+    assert_eq!(tiny["adapters"][0]["caps"]["binding_bytes"], 1 << 20);
+    assert_eq!(json(lanefold("info").env("LANEFOLD_DEVICE", "cpu"))["device"], "cpu");
+}
+
+#[test]
+fn check_filters_cases_and_forces_variants() {
+    let report = json(&mut lanefold("check in-place-key"));
+    assert_eq!((&report["passed"], &report["failed"]), (&3.into(), &0.into()));
+    let forced = json(&mut lanefold("check width-2/f32 --variants"));
+    assert!(forced["passed"].as_u64() > Some(4) && forced["failed"] == 0, "{forced}");
+    assert_fails(&mut lanefold("check nothing-like-it"), 1, "no case has `nothing-like-it`");
+}
+
+#[test]
+fn bench_reports_each_variant_against_the_copy() {
+    let report = json(&mut lanefold("bench 4096x4x4096/f16 --variants"));
+    let (rows, copy) =
+        (report["results"].as_array().unwrap(), report["copy_gb_per_s"].as_f64().unwrap());
+    assert!(rows.len() > 4);
+    for row in rows {
+        let [speed, share] =
+            ["gb_per_s", "share_of_copy"].map(|field| row[field].as_f64().unwrap());
+        assert!((share * copy / speed - 1.0).abs() < 1e-9 && row["variant"].is_string(), "{row}");
+    }
+    assert_fails(&mut lanefold("bench nothing-like-it"), 1, "no benchmark has `nothing-like-it`");
+}

@@ -1,0 +1,185 @@
+use anyhow::Result;
+use lanefold::op::EngramGate;
+use lanefold::{DType, Device, GpuOptions, Profile, Tensor};
+use lanefold_conformance::{Case, Operand};
+use lanefold_core::{Desc, Layout};
+use lanefold_kernels::Call;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::support::*;
+
+#[test]
+fn matches_values_worked_out_on_paper() -> Result<()> {
+    for device in [&Device::cpu(), shared(Profile::Native)] {
+        let tensor = |shape: &[usize], values: &[f32]| Tensor::from_slice(device, shape, values);
+        // rms makes each row ±1, so d is ±4 / sqrt(4), or 0.
+        let key = tensor(&[1, 1, 3, 4], &[3., 3., 3., 3., -5., -5., -5., -5., 2., -2., 2., -2.])?;
+        let (query, scale) = (tensor(&[1, 1, 3, 4], &[7.; 12])?, tensor(&[3, 4], &[1.; 12])?);
+        let value = tensor(&[1, 1, 4], &[1., 2., -4., 0.])?;
+        let op = EngramGate::new().with_epsilon(0.0)?;
+        let output = key.engram_gate(&query, &value, &scale, &scale, op)?.to_vec::<f32>()?;
+
+        let open = 1.0 / (1.0 + (-2_f32.sqrt()).exp());
+        let expected = [open, 1.0 - open].map(|gate| [gate, 2.0 * gate, -4.0 * gate, 0.0]);
+        let near = |(got, want): (&f32, &f32)| (got - want).abs() < 1e-6;
+        assert!(output.iter().zip(expected.as_flattened()).all(near), "{output:?}");
+        assert_eq!(output[8..], [0.5, 1.0, -2.0, 0.0], "sign(0) is 0");
+    }
+    Ok(())
+}
+
+#[test]
+fn is_one_dispatch_in_place_too() -> Result<()> {
+    let device = private(GpuOptions::new());
+    let inputs @ [key, query, value, key_scale, query_scale] =
+        &gate_inputs(&device, [2, 9, 4, 5120], DType::BF16);
+    let before = gpu(&device).stats().dispatches;
+    let apart = gate(inputs)?;
+    key.engram_gate_into(query, value, key_scale, query_scale, EngramGate::new(), query)?;
+    assert_eq!(gpu(&device).stats().dispatches - before, 2);
+    assert_eq!(read(query)?, read(&apart)?);
+    Ok(())
+}
+
+#[test]
+fn gives_the_same_bits_every_time() -> Result<()> {
+    for profile in [Profile::Native, Profile::Baseline] {
+        let inputs = gate_inputs(shared(profile), [1, 33, 4, 1001], DType::F16);
+        let first = read(&gate(&inputs)?)?;
+        for _ in 0..10 {
+            assert_eq!(read(&gate(&inputs)?)?, first);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn zero_tokens_give_an_empty_output() -> Result<()> {
+    let output = gate(&gate_inputs(shared(Profile::Native), [2, 0, 4, 8], DType::F32))?;
+    assert_eq!((output.shape(), output.to_vec::<f32>()?), (&[2, 0, 4, 8][..], vec![]));
+    Ok(())
+}
+
+#[test]
+fn folds_its_grid_and_windows_its_operands_under_tiny() -> Result<()> {
+    let device = shared(Profile::Tiny);
+    let launches = |case: &Case| {
+        Ok::<_, anyhow::Error>(call_of(case).plan(gpu(device).caps())?.launches().to_vec())
+    };
+
+    let folded = gate_case([1, 4201, 1, 100], DType::F16);
+    assert!(launches(&folded)?.iter().all(|launch| launch.grid()[1] > 1));
+    assert_passes(&folded, device.backend());
+
+    let windowed = gate_case([3, 37, 4, 2560], DType::F32);
+    assert!(launches(&windowed)?.iter().any(|launch| launch.windows()[0].start > 0));
+    assert_passes(&windowed, device.backend());
+
+    let streams_apart = gate_case([1, 1, 3, 200_000], DType::F32);
+    assert_eq!(launches(&streams_apart)?.len(), 3);
+    assert_passes(&streams_apart, device.backend());
+    Ok(())
+}
+
+/// How to lay one operand out: which axes to swap and flip, padding after each axis, and an offset.
+#[derive(Clone, Debug)]
+struct Twist {
+    swap: (usize, usize),
+    flip: Option<usize>,
+    padding: usize,
+    offset: usize,
+    shares: bool,
+}
+
+fn twist() -> impl Strategy<Value = Option<Twist>> {
+    let amount = || select(&[0, 0, 1, 2, 8, 16, 300][..]);
+    let parts =
+        ((0..4_usize, 0..4_usize), prop::option::of(0..4_usize), amount(), amount(), any::<bool>());
+    let twist = parts.prop_map(|(swap, flip, padding, offset, shares)| Twist {
+        swap,
+        flip,
+        padding,
+        offset,
+        shares,
+    });
+    prop::option::weighted(0.4, twist)
+}
+
+fn twisted(operand: &Operand, twist: &Option<Twist>) -> lanefold::Result<Operand> {
+    let Some(Twist { swap, flip, padding, offset, shares }) = *twist else { return Ok(*operand) };
+    let layout = operand.desc().layout();
+    let (rank, last) = (layout.rank(), layout.rank() - 1);
+    let (a, b) = (swap.0 % rank, swap.1 % rank);
+    let mut stored = layout.transpose(a, b)?.shape().to_vec();
+    stored[last] += padding;
+    let padded = Layout::contiguous(&stored)?.at_offset(offset)?;
+    let layout = padded.narrow(last, 0, stored[last] - padding)?.transpose(a, b)?;
+    let layout = flip.map_or(Ok(layout), |axis| layout.flip(axis % rank))?;
+    let operand = Operand::new(Desc::new(operand.desc().dtype(), layout));
+    Ok(if shares { operand.sharing(0) } else { operand })
+}
+
+fn shape() -> impl Strategy<Value = [usize; 4]> {
+    let width = prop_oneof![1..40_usize, (1..80_usize).prop_map(|words| 8 * words), 1..3000_usize];
+    (1..3_usize, 0..9_usize, 1..6_usize, width).prop_map(Into::into)
+}
+
+proptest! {
+    #![proptest_config(seeded(96))]
+
+    #[test]
+    fn any_shape_and_any_variant_agrees_with_the_cpu(
+        shape in shape(),
+        dtype in select(DType::FLOATS),
+        profile in select(Profile::ALL),
+        pick in any::<prop::sample::Index>(),
+    ) {
+        let (case, gpu) = (gate_case(shape, dtype), gpu(shared(profile)));
+        assert_passes(&case, gpu);
+        let mut valid = call_of(&case).variants(gpu.caps())?;
+        valid.retain(|variant| variant.rejection.is_none());
+        prop_assert_eq!(valid.is_empty(), shape.contains(&0));
+        if !valid.is_empty() {
+            let (trial, name) = (case.prepare()?, &pick.get(&valid).name);
+            let forced = trial.run_with(gpu, |op, inputs, outputs| gpu.run_variant(name, op, inputs, outputs));
+            let outcome = pollster::block_on(forced);
+            prop_assert!(matches!(outcome, lanefold_conformance::Outcome::Passed(_)), "{name} {outcome}");
+        }
+    }
+
+    #[test]
+    fn any_layout_and_any_overlap_agrees_with_the_cpu(
+        shape in shape().prop_map(|[batch, tokens, streams, width]| [batch, tokens, streams, width % 129]),
+        dtype in select(DType::FLOATS),
+        profile in select(Profile::ALL),
+        twists in prop::array::uniform6(twist()),
+    ) {
+        let plain = gate_case(shape, dtype);
+        let operands = plain.inputs().iter().chain(plain.outputs()).zip(&twists);
+        let mut inputs = operands.map(|(operand, twist)| twisted(operand, twist)).collect::<Result<Vec<_>, _>>()?;
+        let outputs = inputs.split_off(5);
+        let case = Case::new(plain.name().into(), plain.op().clone(), inputs, outputs)?;
+        assert_passes(&case, shared(profile).backend());
+        assert_passes(&case, Device::cpu().backend());
+    }
+}
+
+#[test]
+fn operands_in_the_outputs_buffer_share_its_binding() -> Result<()> {
+    let cases = lanefold_conformance::cases()?;
+    let plan = |name: &str| {
+        let case =
+            cases.iter().find(|case| case.name() == format!("engram_gate/{name}/f16")).unwrap();
+        let (inputs, outputs) = case.views(Device::cpu().backend())?;
+        Call::on_views(case.op(), &inputs, &outputs).plan(&lanefold_kernels::Caps::baseline())
+    };
+    let shape = |plan: lanefold_kernels::Plan| {
+        (plan.scratch().len(), plan.launches().last().unwrap().windows().len())
+    };
+    assert_eq!(shape(plan("one-buffer-odd")?), (0, 1));
+    assert_eq!(shape(plan("in-place-both")?), (0, 4));
+    assert_eq!(shape(plan("projection")?), (0, 6));
+    assert_eq!(shape(plan("overlap-shifted")?), (1, 6));
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Tests that depend on the subgroup size. `cargo xtask test` repeats them on lavapipe at each size, and
+//! says which in `LANEFOLD_TEST_LAVAPIPE_SUBGROUPS`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use lanefold::{Device, GpuOptions};
+use lanefold_conformance::{Outcome, cases};
+use lanefold_kernels::{Call, Route, SubgroupSizes};
+
+use crate::support::{assert_passes, gpu, private};
+
+fn requested_subgroups() -> Option<String> {
+    std::env::var("LANEFOLD_TEST_LAVAPIPE_SUBGROUPS").ok()
+}
+
+fn open(options: GpuOptions) -> Device {
+    private(if requested_subgroups().is_some() { options.adapter("llvmpipe") } else { options })
+}
+
+#[test]
+fn the_self_check_keeps_only_subgroups_that_work() {
+    let device = open(GpuOptions::new());
+    let (advertised, kept) =
+        (gpu(&device).adapter().caps().subgroups, gpu(&device).caps().subgroups);
+    match requested_subgroups().as_deref() {
+        None => assert_eq!(kept, advertised),
+        Some("broken") => assert_eq!((advertised.is_some(), kept), (true, None)),
+        Some(size) => {
+            assert_eq!(kept, SubgroupSizes::new(size.parse().unwrap(), size.parse().unwrap()))
+        }
+    }
+}
+
+#[test]
+fn every_variant_is_right_and_every_route_is_reached() -> Result<()> {
+    let device = open(GpuOptions::new());
+    let gpu = gpu(&device);
+    let mut reached = BTreeSet::new();
+    for case in cases()?.iter().filter(|case| case.name().contains("/routes-")) {
+        let (trial, (inputs, outputs)) = (case.prepare()?, case.views(gpu)?);
+        let variants = Call::on_views(case.op(), &inputs, &outputs).variants(gpu.caps())?;
+        for name in variants.iter().filter(|it| it.rejection.is_none()).map(|it| &it.name) {
+            let forced = trial
+                .run_with(gpu, |op, inputs, outputs| gpu.run_variant(name, op, inputs, outputs));
+            let outcome = pollster::block_on(forced);
+            assert!(matches!(outcome, Outcome::Passed(_)), "{} as {name} {outcome}", case.name());
+            let dtype = outputs[0].desc().dtype();
+            reached.extend(name.split('/').map(|part| format!("{dtype} {part}")));
+        }
+    }
+
+    let sizes = gpu.caps().subgroups;
+    let routes = Route::ALL.iter().filter(|route| match route {
+        Route::Subgroup => sizes.is_some_and(|sizes| sizes.min() == sizes.max()),
+        Route::Butterfly | Route::SubgroupWorkgroup => sizes.is_some(),
+        _ => true,
+    });
+    for part in
+        routes.map(|route| route.name()).chain(["held", "rewalked", "word1", "word2", "word4"])
+    {
+        for dtype in ["f32", "f16", "bf16"] {
+            assert!(reached.contains(&format!("{dtype} {part}")), "no {dtype} variant has {part}");
+        }
+    }
+    assert!(reached.contains("f16 word8") && reached.contains("bf16 word8"));
+    Ok(())
+}
+
+/// Metal, AMD and Intel report a range of sizes, which takes other code than a known size does.
+#[test]
+fn kernels_planned_for_an_unknown_subgroup_size_are_right() -> Result<()> {
+    let (trusting, device) =
+        (open(GpuOptions::new()), open(GpuOptions::new().distrust_subgroup_size()));
+    let widened = gpu(&trusting).caps().subgroups.and(SubgroupSizes::new(4, 128));
+    assert_eq!(gpu(&device).caps().subgroups, widened);
+    for case in cases()?.iter().filter(|case| case.name().ends_with("/f16")) {
+        assert_passes(case, device.backend());
+    }
+    Ok(())
+}

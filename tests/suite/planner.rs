@@ -1,0 +1,172 @@
+//! The planner needs no device, so these tests reach sizes and hardware that no test machine has.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use lanefold::{DType, Profile};
+use lanefold_kernels::{Caps, MAX_PARAM_BYTES, Plan, SubgroupSizes};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::support::{call_of, gate_case, message, seeded};
+
+/// The parts of a variant's name.
+struct Tiling<'a> {
+    word: usize,
+    lanes: u32,
+    rows: u32,
+    route: &'a str,
+}
+
+fn tiling(variant: &str) -> Tiling<'_> {
+    let parts: Vec<_> = variant.split('/').collect();
+    let number =
+        |index: usize| parts[index].trim_start_matches(char::is_alphabetic).parse::<u32>().unwrap();
+    Tiling { word: number(0) as usize, lanes: number(1), rows: number(2), route: parts[3] }
+}
+
+fn assert_fits(plan: &Plan, caps: &Caps, shape: [usize; 4], dtype: DType) {
+    let Tiling { word, lanes, rows, route } = tiling(plan.variant());
+    assert!(shape[3].is_multiple_of(word) && word * dtype.size() <= 16);
+    assert!(lanes.is_power_of_two() && lanes * rows <= caps.workgroup_lanes);
+    match (route, caps.subgroups) {
+        ("lane", _) => assert_eq!(lanes, 1),
+        ("workgroup", _) => assert!(16 * lanes * rows <= caps.workgroup_bytes),
+        ("butterfly", Some(sizes)) => assert!(lanes <= sizes.min()),
+        ("subgroup", Some(sizes)) => assert!(lanes == sizes.min() && lanes == sizes.max()),
+        ("subgroup-workgroup", Some(sizes)) => assert!(lanes > sizes.min()),
+        _ => panic!("{route} cannot run with {:?}", caps.subgroups),
+    }
+    assert!(caps.subgroups.is_none_or(|sizes| (lanes * rows).is_multiple_of(sizes.max())));
+
+    let (mut seats, mut traffic) = (0, 0);
+    for launch in plan.launches() {
+        assert!(launch.grid().iter().all(|len| (1..=caps.grid_axis).contains(len)));
+        assert!(launch.windows().len() <= caps.bindings as usize);
+        let room = if launch.kernel().takes_immediates() {
+            caps.immediate_bytes as usize
+        } else {
+            MAX_PARAM_BYTES
+        };
+        assert!(size_of_val(launch.params()) <= room);
+        for window in launch.windows() {
+            assert!(window.start.is_multiple_of(caps.binding_alignment.into()));
+            assert!(window.start < window.end && window.end - window.start <= caps.binding_bytes);
+        }
+        seats += launch.grid().iter().map(|&len| len as usize).product::<usize>() * rows as usize;
+        traffic += launch.traffic() as usize;
+    }
+    assert!(seats >= shape[..3].iter().product());
+    assert_eq!(
+        traffic,
+        6 * shape.iter().product::<usize>() * dtype.size(),
+        "each row is launched once"
+    );
+}
+
+fn assert_every_variant_fits(caps: &Caps, shape: [usize; 4], dtype: DType) -> lanefold::Result<()> {
+    let call = call_of(&gate_case(shape, dtype));
+    let variants = call.variants(caps)?;
+    assert_eq!(variants.iter().map(|it| &it.name).collect::<HashSet<_>>().len(), variants.len());
+    let first = variants.iter().find(|it| it.rejection.is_none()).expect("some variant is valid");
+    assert_eq!(call.plan(caps)?.variant(), first.name);
+    for variant in &variants {
+        let plan = call.plan_variant(caps, &variant.name);
+        match variant.rejection {
+            None => assert_fits(&plan?, caps, shape, dtype),
+            Some(reason) => assert!(message(plan).ends_with(reason)),
+        }
+    }
+    Ok(())
+}
+
+fn shape() -> impl Strategy<Value = [usize; 4]> {
+    let width =
+        prop_oneof![1..70_usize, (1..1000_usize).prop_map(|words| 8 * words), 1..100_000_usize];
+    let elements = (0..25_u32).prop_flat_map(|log| 1_usize << log..2_usize << log);
+    (1..4_usize, elements, 1..6_usize, width).prop_map(|(batch, elements, streams, width)| {
+        [batch, elements.div_ceil(batch * streams * width), streams, width]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn plans_fit_any_subgroup_sizes(shape in shape(), dtype in select(DType::FLOATS), a in 2..8_u32, b in 2..8_u32) {
+        let mut caps = Caps::preset("amd")?;
+        caps.subgroups = SubgroupSizes::new(1 << a.min(b), 1 << a.max(b));
+        prop_assert!(caps.subgroups.is_some());
+        assert_every_variant_fits(&caps, shape, dtype)?;
+    }
+
+    #[test]
+    fn plans_fit_every_preset(shape in shape(), dtype in select(DType::FLOATS), profile in select(Profile::ALL)) {
+        for (_, caps) in Caps::presets() {
+            let caps = profile.lower(caps);
+            assert_fits(&call_of(&gate_case(shape, dtype)).plan(&caps)?, &caps, shape, dtype);
+        }
+    }
+
+    #[test]
+    fn every_preset_with_subgroups_uses_them_apple_too(shape in shape(), dtype in select(DType::FLOATS)) {
+        prop_assert!(Caps::preset("apple")?.subgroups.is_some());
+        for (name, caps) in Caps::presets().filter(|(_, caps)| caps.subgroups.is_some()) {
+            let plan = call_of(&gate_case(shape, dtype)).plan(&caps)?;
+            prop_assert_ne!(tiling(plan.variant()).route, "workgroup", "{}", name);
+        }
+    }
+}
+
+#[test]
+fn tensors_far_above_a_binding_or_a_grid_are_split() -> Result<()> {
+    let mut one_group = Caps::baseline();
+    one_group.grid_axis = 2;
+    for (caps, shape) in [
+        (Caps::preset("nvidia")?, [1, 1 << 19, 4, 5120]),
+        (Caps::preset("apple")?, [3, 1 << 30, 1, 1]),
+        (Caps::baseline(), [7, 4099, 4, 7168]),
+        (one_group, [1, 1001, 3, 64]),
+    ] {
+        let plan = call_of(&gate_case(shape, DType::F16)).plan(&caps)?;
+        assert!(plan.launches().len() > 1);
+        assert_fits(&plan, &caps, shape, DType::F16);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_growing_sequence_stops_needing_new_kernels() -> Result<()> {
+    let (caps, mut kernels) = (Caps::preset("nvidia")?, HashSet::new());
+    for tokens in 1..=2048 {
+        let plan = call_of(&gate_case([1, tokens, 4, 5120], DType::BF16)).plan(&caps)?;
+        kernels.insert(plan.launches()[0].kernel().clone());
+    }
+    assert!(kernels.len() <= 3, "{kernels:#?}");
+    Ok(())
+}
+
+#[test]
+fn few_rows_get_more_lanes_and_short_rows_share_a_workgroup() -> Result<()> {
+    let caps = Caps::preset("nvidia")?;
+    let variant =
+        |shape| call_of(&gate_case(shape, DType::F16)).plan(&caps).unwrap().variant().to_owned();
+    assert_eq!(variant([1, 4096, 4, 1024]), "word8/lanes32/rows4/subgroup/held");
+    assert_eq!(variant([1, 1, 4, 1024]), "word8/lanes128/rows1/subgroup-workgroup/held");
+    assert_eq!(variant([1, 4096, 4, 64]), "word8/lanes8/rows16/butterfly/held");
+    assert_eq!(variant([1, 4096, 4, 8]), "word8/lanes1/rows128/lane/held");
+    assert_eq!(variant([1, 4096, 4, 4095]), "word1/lanes256/rows1/subgroup-workgroup/rewalked");
+    Ok(())
+}
+
+#[test]
+fn a_row_that_cannot_fit_is_a_clear_error() {
+    let plan = |caps, width| message(call_of(&gate_case([1, 2, 1, width], DType::F32)).plan(&caps));
+    assert_eq!(
+        plan(Profile::Tiny.lower(Caps::baseline()), 300_000),
+        "engram_gate is not supported here: one row of key spans 1200000 bytes, and an aligned binding holds 1048576"
+    );
+    assert!(
+        plan(Caps::baseline(), 1 << 40).ends_with("a row is too wide for one workgroup to walk")
+    );
+}
