@@ -54,9 +54,9 @@ fn assert_rounds_to_nearest_even(
     Ok(ties)
 }
 
-/// `baseline` rounds to f16 in integer arithmetic, and an odd width stores half a `u32` at a time.
+/// `tiny` rounds to f16 in integer arithmetic, and an odd width stores half a `u32` at a time.
 fn each_path(values: &[f64], check: impl Fn(&Device, &[f64]) -> Result<()>) -> Result<()> {
-    for profile in [Profile::Native, Profile::Baseline] {
+    for profile in [Profile::Native, Profile::Baseline, Profile::Tiny] {
         check(shared(profile), values)?;
         check(shared(profile), &values[1..])?;
     }

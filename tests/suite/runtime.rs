@@ -204,3 +204,17 @@ fn adapters_are_chosen_by_index_api_or_name() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn threads_open_and_close_devices_at_once() {
+    let open_use_and_close = || {
+        for _ in 0..3 {
+            assert!(!pollster::block_on(lanefold_wgpu::adapters()).is_empty());
+            assert_passes(
+                &gate_case([1, 2, 2, 8], DType::F32),
+                private(GpuOptions::new()).backend(),
+            );
+        }
+    };
+    thread::scope(|scope| drop([(); 5].map(|()| scope.spawn(open_use_and_close))));
+}

@@ -28,7 +28,11 @@ impl Shader {
         for (_, variable) in self.module.global_variables.iter() {
             if variable.space == naga::AddressSpace::WorkGroup {
                 let bytes = self.module.types[variable.ty].inner.size(self.module.to_ctx());
-                ensure!(bytes.is_multiple_of(16), "workgroup variable {:?} is {bytes} bytes", variable.name);
+                ensure!(
+                    bytes.is_multiple_of(16),
+                    "workgroup variable {:?} is {bytes} bytes",
+                    variable.name
+                );
                 total += bytes;
             }
         }

@@ -34,3 +34,8 @@ pub use lanefold_core::{Array, Backend, DType, Error, Op, Readback, Result, op};
 #[cfg(feature = "gpu")]
 pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
 pub use tensor::Tensor;
+
+// Cargo knows where the README is, in the workspace and in a package alike.
+#[cfg(all(doctest, feature = "gpu"))]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
+struct Readme;

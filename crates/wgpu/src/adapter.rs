@@ -4,6 +4,8 @@ use lanefold_core::{Error, Result};
 use lanefold_kernels::Caps;
 use serde::Serialize;
 
+use crate::driver::Apis;
+
 /// A GPU, or a driver's imitation of one, as one API offers it.
 #[derive(Clone, Debug)]
 pub struct Adapter {
@@ -73,20 +75,17 @@ impl fmt::Display for Adapter {
 
 /// Every adapter that can run compute shaders, best first. `WGPU_BACKEND` limits which APIs are tried.
 pub async fn adapters() -> Vec<Adapter> {
-    enumerate(wgpu::Backends::all()).await
+    enumerate(&[Apis::Primary, Apis::Gl]).await
 }
 
-async fn enumerate(apis: wgpu::Backends) -> Vec<Adapter> {
-    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-    // A debug build would otherwise load validation layers and turn shader optimisation off.
-    descriptor.flags = wgpu::InstanceFlags::empty();
-    let mut descriptor = descriptor.with_env();
-    descriptor.backends &= apis;
-
+async fn enumerate(apis: &[Apis]) -> Vec<Adapter> {
+    let mut found = Vec::new();
+    for api in apis {
+        found.extend(api.adapters().await);
+    }
     let computes = |raw: &wgpu::Adapter| {
         raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
     };
-    let found = wgpu::Instance::new(descriptor).enumerate_adapters(apis).await;
     let mut adapters: Vec<_> = found
         .into_iter()
         .filter(computes)
@@ -99,8 +98,8 @@ async fn enumerate(apis: wgpu::Backends) -> Vec<Adapter> {
 /// The best adapter, or the best one that `wanted` describes.
 pub(crate) async fn choose(wanted: Option<&str>) -> Result<Adapter> {
     if wanted.is_none() {
-        // Starting GL is slow, and it never wins against a GPU on another API.
-        let best = enumerate(wgpu::Backends::PRIMARY).await.into_iter().next();
+        // GL need not start, as it never wins against a GPU on another API.
+        let best = enumerate(&[Apis::Primary]).await.into_iter().next();
         if let Some(best) = best.filter(|best| best.kind() != AdapterKind::Software) {
             return Ok(best);
         }

@@ -1,15 +1,41 @@
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use lanefold_core::{Error, Result};
 
+use crate::driver;
+
 /// A wgpu device whose failures become errors, where wgpu would panic or stay silent.
+///
+/// The last clone closes the device. So that it really is the last hold on it, a struct that keeps wgpu
+/// objects beside a context declares the context after them.
 #[derive(Clone)]
 pub(crate) struct Context {
-    pub device: wgpu::Device,
-    pub queue: wgpu::Queue,
+    open: Arc<Open>,
     /// The first failure that no call could return. Results after it cannot be trusted, so it stays.
     failure: Arc<OnceLock<Error>>,
+}
+
+pub(crate) struct Handles {
+    pub queue: wgpu::Queue,
+    pub device: wgpu::Device,
+}
+
+struct Open(Option<Handles>);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        driver::exclusively(|| self.0 = None);
+    }
+}
+
+impl Deref for Context {
+    type Target = Handles;
+
+    fn deref(&self) -> &Handles {
+        self.open.0.as_ref().expect("only a drop takes the handles")
+    }
 }
 
 impl Context {
@@ -22,7 +48,7 @@ impl Context {
         device.set_device_lost_callback(move |reason, message| {
             lost.get_or_init(|| Error::Device(format!("the GPU was lost ({reason:?}): {message}")));
         });
-        Self { device, queue, failure }
+        Self { open: Arc::new(Open(Some(Handles { queue, device }))), failure }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::memory::{Block, Lease, Memory};
 use crate::pipelines::Pipelines;
 use crate::poller::Poller;
 use crate::stream::Stream;
-use crate::{Adapter, AdapterKind, GpuOptions, Stats, caps};
+use crate::{Adapter, AdapterKind, GpuOptions, Stats, caps, driver};
 
 const MAX_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -37,7 +37,8 @@ pub struct Gpu {
 impl Gpu {
     pub(crate) async fn connect(adapter: Adapter, options: &GpuOptions) -> Result<Self> {
         let caps = options.lower(adapter.caps());
-        let opened = adapter.raw.request_device(&caps::request(&adapter.raw, &caps)).await;
+        let request = caps::request(&adapter.raw, &caps);
+        let opened = driver::exclusively(|| adapter.raw.request_device(&request)).await;
         let (device, queue) =
             opened.map_err(|error| Error::Device(format!("cannot open {adapter}: {error}")))?;
         let context = Context::new(device, queue);

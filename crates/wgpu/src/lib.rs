@@ -19,6 +19,7 @@ mod background;
 mod bind_groups;
 mod caps;
 mod context;
+mod driver;
 mod gpu;
 mod memory;
 mod options;

@@ -43,12 +43,12 @@ impl Drop for Lease {
 }
 
 pub(crate) struct Memory {
-    context: Context,
     pub max_block: u64,
     max_idle_bytes: u64,
     next_id: AtomicU64,
     pool: Mutex<Pool>,
     pub bind_groups: Mutex<BindGroups>,
+    context: Context,
 }
 
 #[derive(Default)]

@@ -22,7 +22,6 @@ const MAX_BATCH_UPLOAD: usize = 32 << 20;
 const MAX_BATCHES_IN_FLIGHT: usize = 4;
 
 pub(crate) struct Stream {
-    context: Context,
     max_binding: u64,
     max_batch_traffic: u64,
     /// A slot of parameters for each dispatch of a batch, for kernels that cannot take immediates.
@@ -35,6 +34,7 @@ pub(crate) struct Stream {
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     pub dispatches: u64,
     pub submits: u64,
+    context: Context,
 }
 
 #[derive(Default)]

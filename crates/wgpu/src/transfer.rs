@@ -8,9 +8,30 @@ use lanefold_core::{Buffer, Error, Readback, Result};
 use lanefold_kernels::runtime::plan_patch;
 
 use crate::Gpu;
+use crate::context::Context;
 use crate::memory::create_buffer;
 
 const ALIGNMENT: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
+
+/// A read under way.
+struct Download {
+    staging: wgpu::Buffer,
+    wanted: Range<usize>,
+    context: Context,
+}
+
+impl Download {
+    fn finish(self, mapped: Result<(), wgpu::BufferAsyncError>) -> Result<Vec<u8>> {
+        let failed =
+            |cause: String| self.context.fail(&format!("a read did not complete: {cause}"));
+        mapped.map_err(|error| failed(error.to_string()))?;
+        let view = self.staging.get_mapped_range(..).map_err(|error| failed(error.to_string()))?;
+        let (mut bytes, len) = (Vec::new(), self.wanted.len());
+        bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
+        bytes.extend_from_slice(&view[self.wanted.clone()]);
+        Ok(bytes)
+    }
+}
 
 impl Gpu {
     pub(crate) fn upload(&self, dst: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
@@ -53,17 +74,9 @@ impl Gpu {
 
         let (notify, mapped) = oneshot::channel();
         staging.map_async(wgpu::MapMode::Read, .., |result| drop(notify.send(result)));
-        let context = self.context.clone();
-        Ok(self.completion(index, mapped).and_then(move |mapped| {
-            let failed = |cause: String| context.fail(&format!("a read did not complete: {cause}"));
-            mapped.map_err(|error| failed(error.to_string()))?;
-            let view = staging.get_mapped_range(..).map_err(|error| failed(error.to_string()))?;
-            let wanted = &view[(range.start - start) as usize..(range.end - start) as usize];
-            let mut bytes = Vec::new();
-            bytes.try_reserve_exact(wanted.len()).map_err(|_| Error::OutOfMemory(size))?;
-            bytes.extend_from_slice(wanted);
-            Ok(bytes)
-        }))
+        let wanted = (range.start - start) as usize..(range.end - start) as usize;
+        let download = Download { staging, wanted, context: self.context.clone() };
+        Ok(self.completion(index, mapped).and_then(move |mapped| download.finish(mapped)))
     }
 
     /// Submits the open batch, and completes when it has run.

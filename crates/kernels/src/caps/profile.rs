@@ -21,6 +21,8 @@ pub enum Profile {
     /// No cooperative matrices.
     NoMatrix,
     /// 1 MiB bindings and 64 workgroups an axis, so that small inputs are windowed and their grids folded.
+    ///
+    /// It also rounds to f16 in integer arithmetic, as a device that fails that part of the self-check does.
     Tiny,
 }
 
@@ -47,6 +49,8 @@ impl Profile {
             Self::Native => caps,
             Self::Baseline => Caps {
                 browser: caps.browser,
+                // No feature: any device that passes the self-check has it.
+                exact_f16_pack: caps.exact_f16_pack,
                 workgroup_lanes: caps.workgroup_lanes.min(floor.workgroup_lanes),
                 workgroup_bytes: caps.workgroup_bytes.min(floor.workgroup_bytes),
                 grid_axis: caps.grid_axis.min(floor.grid_axis),
@@ -60,6 +64,7 @@ impl Profile {
             Self::Tiny => Caps {
                 binding_bytes: caps.binding_bytes.min(1 << 20),
                 grid_axis: caps.grid_axis.min(64),
+                exact_f16_pack: false,
                 ..caps
             },
         }
