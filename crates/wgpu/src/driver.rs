@@ -1,7 +1,7 @@
 //! The state that a process's devices share.
 //!
-//! NVIDIA's driver deadlocks when threads start and stop it at once. So instances are made once and kept,
-//! and adapters are listed and devices opened and closed by one thread at a time.
+//! NVIDIA's driver deadlocks when threads start and stop it at once, and listing GL adapters panics while
+//! one is in use. So adapters are listed once and kept, and devices open and close one at a time.
 
 use parking_lot::Mutex;
 
@@ -23,20 +23,18 @@ pub(crate) enum Apis {
 }
 
 impl Apis {
-    pub(crate) async fn adapters(self) -> Vec<wgpu::Adapter> {
-        exclusively(|| self.instance().enumerate_adapters(wgpu::Backends::all())).await
-    }
-
     #[cfg(not(target_family = "wasm"))]
-    fn instance(self) -> wgpu::Instance {
+    pub(crate) async fn adapters(self) -> Vec<wgpu::Adapter> {
         use std::sync::OnceLock;
-        static INSTANCES: [OnceLock<wgpu::Instance>; 2] = [OnceLock::new(), OnceLock::new()];
-        INSTANCES[self as usize].get_or_init(|| self.start()).clone()
+        static FOUND: [OnceLock<Vec<wgpu::Adapter>>; 2] = [OnceLock::new(), OnceLock::new()];
+        let list = || pollster::block_on(self.start().enumerate_adapters(wgpu::Backends::all()));
+        FOUND[self as usize].get_or_init(|| exclusively(list)).clone()
     }
 
+    /// A browser's adapter is used up by opening it, so each call asks anew.
     #[cfg(target_family = "wasm")]
-    fn instance(self) -> wgpu::Instance {
-        self.start()
+    pub(crate) async fn adapters(self) -> Vec<wgpu::Adapter> {
+        self.start().enumerate_adapters(wgpu::Backends::all()).await
     }
 
     fn start(self) -> wgpu::Instance {
