@@ -164,7 +164,7 @@ fn a_row_that_cannot_fit_is_a_clear_error() {
     let plan = |caps, width| message(call_of(&gate_case([1, 2, 1, width], DType::F32)).plan(&caps));
     assert_eq!(
         plan(Profile::Tiny.lower(Caps::baseline()), 300_000),
-        "engram_gate is not supported here: one row of key spans 1200000 bytes, and an aligned binding holds 1048576"
+        "engram_gate is not supported here: one row of key needs a binding of 1200000 bytes, and the limit is 1048576"
     );
     assert!(
         plan(Caps::baseline(), 1 << 40).ends_with("a row is too wide for one workgroup to walk")

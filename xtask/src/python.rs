@@ -14,6 +14,10 @@ pub(crate) fn with_packages(sh: &Shell, name: &str, packages: &[&str]) -> Result
     let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
     if !python.exists() {
         let created = cmd!(sh, "{SYSTEM} -m venv --system-site-packages {venv}").run();
+        if created.is_err() {
+            // It may have left an interpreter with no pip.
+            sh.remove_path(&venv)?;
+        }
         created.context("this task needs Python 3 with its venv module")?;
     }
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check {packages...}").run()?;

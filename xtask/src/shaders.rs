@@ -43,13 +43,20 @@ fn translate(kernel: &Kernel, caps: &Caps) -> Result<()> {
 }
 
 fn install_tint(sh: &Shell) -> Result<std::path::PathBuf> {
+    let version = cmd!(sh, "node --version").quiet().read().unwrap_or_default();
+    let major =
+        version.trim_start_matches('v').split('.').next().and_then(|major| major.parse().ok());
+    anyhow::ensure!(
+        major >= Some(18),
+        "checking shaders with Tint needs Node.js 18 or later, and npm"
+    );
     let dir = crate::work_dir(sh, TINT_PACKAGE)?;
     if !dir.join("node_modules/webgpu").exists() {
         eprintln!("Installing Tint, from the npm package {TINT_PACKAGE}.");
         let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };
         let installed =
             cmd!(sh, "{npm} install --silent --no-save --prefix {dir} {TINT_PACKAGE}").run();
-        installed.context("checking shaders with Tint needs Node.js and npm")?;
+        installed.context("npm could not install Tint")?;
     }
     Ok(dir)
 }

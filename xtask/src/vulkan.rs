@@ -20,35 +20,35 @@ const INSTALLERS: &[(&str, &[&str])] = &[
     ("apk", &["add mesa-vulkan-swrast vulkan-loader"]),
 ];
 
-/// The names of the machine's Vulkan devices.
-pub(crate) struct Drivers(Vec<String>);
-
-impl Drivers {
-    pub(crate) fn has_lavapipe(&self) -> bool {
-        self.0.iter().any(|name| name.starts_with("llvmpipe"))
-    }
+/// Makes sure of some Vulkan adapter, on Linux. Metal and DX12 come with their systems.
+pub(crate) fn ensure_driver(sh: &Shell) -> Result<()> {
+    ensure_adapter(sh, "Vulkan adapter", |_| true)
 }
 
-pub(crate) fn ensure_driver(sh: &Shell) -> Result<Drivers> {
-    // Metal and DX12 come with their systems.
+/// Makes sure of lavapipe, on Linux, even beside a GPU.
+pub(crate) fn ensure_lavapipe(sh: &Shell) -> Result<()> {
+    ensure_adapter(sh, "lavapipe adapter", |name| name.starts_with("llvmpipe"))
+}
+
+fn ensure_adapter(sh: &Shell, wanted: &str, will_do: fn(&str) -> bool) -> Result<()> {
     if !cfg!(target_os = "linux") {
-        return Ok(Drivers(Vec::new()));
+        return Ok(());
     }
     if sh.var_os("XDG_RUNTIME_DIR").is_none() {
         // Mesa complains on every start without one.
         sh.set_var("XDG_RUNTIME_DIR", crate::work_dir(sh, "runtime")?);
     }
-    if let Some(names) = device_names() {
-        return Ok(Drivers(names));
+    let found = || device_names().unwrap_or_default().iter().any(|name| will_do(name));
+    if found() {
+        return Ok(());
     }
     if let Some(variable) = DRIVER_OVERRIDES.iter().find(|name| sh.var_os(name).is_some()) {
-        anyhow::bail!("no Vulkan adapter was found among the drivers that {variable} allows");
+        anyhow::bail!("no {wanted} was found among the drivers that {variable} allows");
     }
-    install_lavapipe(sh)
-        .context("there is no Vulkan adapter, and lavapipe could not be installed")?;
-    device_names()
-        .map(Drivers)
-        .context("there is still no Vulkan adapter after installing lavapipe")
+    eprintln!("No {wanted} was found.");
+    install_lavapipe(sh).context("lavapipe could not be installed")?;
+    ensure!(found(), "there is still no {wanted} after installing lavapipe");
+    Ok(())
 }
 
 fn install_lavapipe(sh: &Shell) -> Result<()> {
@@ -59,9 +59,7 @@ fn install_lavapipe(sh: &Shell) -> Result<()> {
     let is_root = cmd!(sh, "id -u").read()? == "0";
     ensure!(is_root || runs("sudo"), "as root, run `{manager} {}`", steps[steps.len() - 1]);
 
-    eprintln!(
-        "No Vulkan driver found. Installing Mesa's lavapipe and the Vulkan loader with {manager}."
-    );
+    eprintln!("Installing Mesa's lavapipe and the Vulkan loader with {manager}.");
     for step in *steps {
         let command = if is_root { sh.cmd(manager) } else { sh.cmd("sudo").arg(manager) };
         command.args(step.split(' ')).env("DEBIAN_FRONTEND", "noninteractive").run()?;
@@ -69,7 +67,7 @@ fn install_lavapipe(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Asks the loader itself, which saves building wgpu first. `None` if there is no device.
+/// Asks the loader itself, which saves building wgpu first. `None` if there is no loader or driver.
 #[allow(unsafe_code)]
 fn device_names() -> Option<Vec<String>> {
     // SAFETY: this loads the system's Vulkan loader, passes it only default or returned values, and
@@ -85,5 +83,4 @@ fn device_names() -> Option<Vec<String>> {
     };
     let names = devices.iter().filter_map(|device| device.device_name_as_c_str().ok());
     Some(names.map(|name| name.to_string_lossy().into_owned()).collect())
-        .filter(|_| !devices.is_empty())
 }

@@ -1,4 +1,4 @@
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use lanefold::{Device, Gpu, GpuOptions, Profile, Result};
 
 /// Which device a command uses.
@@ -27,8 +27,10 @@ pub(crate) struct Target {
 }
 
 fn profile_parser() -> impl TypedValueParser<Value = Profile> {
-    let names = Profile::ALL.iter().map(|profile| profile.name());
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Profile>())
+    let names = Profile::ALL.iter().map(|profile| PossibleValue::new(profile.name()));
+    // An empty variable counts as unset.
+    let names = names.chain([PossibleValue::new("").hide(true)]);
+    PossibleValuesParser::new(names).map(|name| name.parse().unwrap_or_default())
 }
 
 impl Target {

@@ -17,6 +17,10 @@ fn main() -> Result<()> {
     if let Ok(adapter) = std::env::var("LANEFOLD_DEVICE")
         && adapter != "gpu"
     {
+        anyhow::ensure!(
+            adapter != "cpu",
+            "the demo compares a GPU with the CPU; unset LANEFOLD_DEVICE"
+        );
         options = options.adapter(adapter);
     }
     if let Ok(profile) = std::env::var("LANEFOLD_PROFILE") {

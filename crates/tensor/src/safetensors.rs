@@ -115,7 +115,7 @@ pub fn save<'a>(
 
 /// Writes beside the file, then renames over it.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A link is followed, as an ordinary write would, and a device or folder is never renamed over.
+    // A link to a file is followed, and a device or folder is never renamed over.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let existing = fs::metadata(&path).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {

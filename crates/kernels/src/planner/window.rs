@@ -100,9 +100,12 @@ impl Planner<'_> {
             let longest = (0..axes).filter(|&axis| reach(axis) > 0).max_by_key(|&axis| reach(axis));
             return longest.map(Some).ok_or_else(|| {
                 let names = group().map(|operand| operand.name).collect::<Vec<_>>().join(" and ");
-                let (spans, limit) = (bytes.end - bytes.start, self.caps.binding_bytes);
+                let (spans, limit) = (
+                    bytes.end - bytes.start / WINDOW_ALIGNMENT * WINDOW_ALIGNMENT,
+                    largest_window(self.caps),
+                );
                 self.unsupported(format!(
-                    "one row of {names} spans {spans} bytes, and an aligned binding holds {limit}"
+                    "one row of {names} needs a binding of {spans} bytes, and the limit is {limit}"
                 ))
             });
         }
