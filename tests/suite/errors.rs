@@ -93,7 +93,7 @@ fn a_tensor_of_another_device_is_named() -> Result<()> {
 
 #[test]
 fn bad_attributes_are_named() {
-    let parse = |attrs: &[(&str, &str)]| message(Op::parse("engram_gate", attrs));
+    let parse = |attrs: &[(&str, &str)]| message(Op::parse("engram_gate", attrs, |_| false));
     for epsilon in ["-1e-5", "NaN", "inf", "1e39"] {
         assert!(
             parse(&[("epsilon", epsilon)])
@@ -109,7 +109,10 @@ fn bad_attributes_are_named() {
         parse(&[("eps", "1")]),
         "engram_gate: `eps` is an unknown attribute; the op has: epsilon"
     );
-    assert!(message(Op::parse("gate", &[])).starts_with("unknown op `gate`; expected one of: "));
+    assert!(
+        message(Op::parse("gate", &[], |_| false))
+            .starts_with("unknown op `gate`; expected one of: ")
+    );
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn views_move_positions_as_numpy_does() -> Result<()> {
         positions(matrix.narrow(1, 2, 1)?.broadcast_to(&[2, 2, 2])),
         [2, 2, 5, 5, 2, 2, 5, 5]
     );
-    assert_eq!(positions(matrix.narrow(0, 1, 1)?.reshape(&[3, 1])), [3, 4, 5]);
+    assert_eq!(positions(matrix.narrow(0, 1, 1)?.reshape(&[3, 1]).map(Option::unwrap)), [3, 4, 5]);
     assert_eq!(positions(Layout::contiguous(&[])), [0]);
     Ok(())
 }
@@ -32,7 +32,7 @@ fn impossible_views_say_why() -> Result<()> {
     assert_eq!(message(matrix.flip(2)), "axis 2 is out of range for shape [2, 3]");
     assert!(message(matrix.narrow(1, usize::MAX, 2)).starts_with("cannot take 2 from index"));
     assert_eq!(message(matrix.broadcast_to(&[2, 4])), "shape [2, 3] does not broadcast to [2, 4]");
-    assert!(message(matrix.transpose(0, 1)?.reshape(&[6])).ends_with("it is not contiguous"));
+    assert_eq!(matrix.transpose(0, 1)?.reshape(&[6])?, None);
     assert!(message(Layout::new(&[2], &[-1], 0)).ends_with("before the start of its buffer"));
     assert!(message(Layout::new(&[3], &[isize::MAX], usize::MAX)).ends_with("too far to address"));
     Ok(())

@@ -92,7 +92,7 @@ impl Backend for Plain {
             let root = if d == 0.0 { 0.0 } else { d.signum() * d.abs().max(1e-6).sqrt() };
             value.iter().map(move |value| value / (1.0 + (-root).exp()))
         });
-        let result = Array::from_f64(desc.dtype(), desc.shape(), values)?;
+        let result = Array::from_values(desc.dtype(), desc.shape(), values)?;
 
         match self.fault {
             Fault::SkipsTheStore => return Ok(()),

@@ -12,7 +12,7 @@ use crate::support::{gate, read, shared};
 fn gated(device: &Device, dtype: DType, values: &[f64], rows: usize) -> Result<Array> {
     let width = values.len();
     let upload = |dtype, shape: &[usize], values: &mut dyn Iterator<Item = f64>| {
-        Tensor::from_array(device, &Array::from_f64(dtype, shape, values)?)
+        Tensor::from_array(device, &Array::from_values(dtype, shape, values)?)
     };
     let spike = |height: fn(usize) -> f64| {
         (0..rows * width).map(move |at| if at % width == 0 { height(at / width) } else { 0.0 })
@@ -35,7 +35,7 @@ fn assert_rounds_to_nearest_even(
 ) -> Result<[usize; 2]> {
     let wide = gated(device, DType::F32, values, rows)?;
     let narrow = gated(device, dtype, values, rows)?.to_f64();
-    let expected = Array::from_f64(dtype, wide.shape(), wide.to_f64())?.to_f64();
+    let expected = Array::from_values(dtype, wide.shape(), wide.to_f64())?.to_f64();
     let mut ties = [0, 0];
     for ((wide, got), want) in wide.to_f64().into_iter().zip(narrow).zip(expected) {
         assert!(

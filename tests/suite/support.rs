@@ -58,7 +58,7 @@ pub(crate) fn call_of(case: &Case) -> Call {
 }
 
 pub(crate) fn random(device: &Device, dtype: DType, shape: &[usize], seed: u64) -> Tensor {
-    let array = Array::from_f64(dtype, shape, normal(seed).take(shape.iter().product()));
+    let array = Array::from_values(dtype, shape, normal(seed).take(shape.iter().product()));
     Tensor::from_array(device, &array.unwrap()).unwrap()
 }
 

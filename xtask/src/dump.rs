@@ -79,7 +79,7 @@ fn dump_all(args: &Args, out: &Path) -> Result<()> {
 fn dump_one(args: &Args, op: &str, shape: &str) -> Result<()> {
     let lens = shape.split('x').map(str::parse).collect::<Result<Vec<_>, _>>();
     let lens = lens.with_context(|| format!("shape `{shape}` is not of the form 1x4096x4x5120"))?;
-    let case = lanefold_conformance::example(&Op::parse(op, &[])?, &lens, args.dtype)?;
+    let case = lanefold_conformance::example(&Op::parse(op, &[], |_| false)?, &lens, args.dtype)?;
     let descs =
         |operands: &[Operand]| operands.iter().map(|operand| *operand.desc()).collect::<Vec<_>>();
     let call = Call::new(case.op(), &descs(case.inputs()), &descs(case.outputs()));

@@ -46,16 +46,18 @@ struct Output {
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let attrs: Vec<_> =
         args.attrs.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    let op = Op::parse(&args.op, &attrs)?;
     let file = Reader::open(&args.input)?;
+    let names = file.names();
+    let op = Op::parse(&args.op, &attrs, |input| names.iter().any(|name| name == input))?;
     let device = target.open()?;
 
-    let inputs = op.inputs().iter().map(|name| file.load(name, &device));
-    let inputs = inputs.collect::<Result<Vec<_>, _>>().context(op.name())?;
+    let inputs: Result<Vec<_>, _> =
+        op.inputs().iter().map(|name| file.load(name, &device)).collect();
+    let inputs = inputs.context(op.name())?;
     // The output may replace the input, which Windows refuses while it is mapped.
     drop(file);
     let outputs = Tensor::apply(&op, &inputs.iter().collect::<Vec<_>>())?;
-    let named = || op.outputs().iter().copied().zip(&outputs);
+    let named = || op.outputs().into_owned().into_iter().zip(&outputs);
     safetensors::save(&args.output, named())?;
 
     let describe = |(name, tensor): (_, &Tensor)| Output {

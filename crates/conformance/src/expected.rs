@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     fn verdict(got: [f64; 2], want: [f64; 2]) -> Result<f64, String> {
-        let array = |values| Array::from_f64(DType::F32, &[1, 2], values).unwrap();
+        let array = |values| Array::from_values(DType::F32, &[1, 2], values).unwrap();
         compare(&array(got), &array(want), &[])
     }
 

@@ -47,7 +47,7 @@ impl<'a> Trial<'a> {
             let desc = &operand.desc;
             let values = normal(seed).take(desc.layout().len()).enumerate();
             let values = values.map(|(index, normal)| (operand.fill)(index, normal));
-            let array = Array::from_f64(desc.dtype(), desc.shape(), values)?;
+            let array = Array::from_values(desc.dtype(), desc.shape(), values)?;
             array.scatter(desc, &mut before[buffer][span(desc)])?;
         }
         // Inputs may overlap, so what each holds is known only once all are in place.
@@ -113,7 +113,7 @@ impl<'a> Trial<'a> {
             let desc = &operand.desc;
             gather(desc, &self.before[buffer])?.scatter(desc, &mut after[buffer][span(desc)])?;
         }
-        let names = self.case.op.inputs().iter().chain(self.case.op.outputs());
+        let names = self.case.op.operand_names().into_iter();
         for (name, (_, buffer)) in names.zip(self.case.placed()) {
             if let Some(at) =
                 self.before[buffer].iter().zip(&after[buffer]).position(|(a, b)| a != b)

@@ -1,6 +1,6 @@
 use half::{bf16, f16};
 
-use crate::{DType, Desc, Error, Result};
+use crate::{DType, Desc, Error, Result, Scalar};
 
 /// A contiguous tensor in host memory: what is uploaded, read back and compared.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,23 +17,21 @@ impl Array {
         Ok(Self { desc, bytes })
     }
 
-    /// Converts `values` to `dtype`. Floats narrow as a kernel's store does: from f32, to nearest even.
-    pub fn from_f64(
+    /// Converts `values` to `dtype`, by the rules of [`Scalar::cast`].
+    pub fn from_values(
         dtype: DType,
         shape: &[usize],
-        values: impl IntoIterator<Item = f64>,
+        values: impl IntoIterator<Item: Into<Scalar>>,
     ) -> Result<Self> {
-        let mut bytes = Vec::new();
+        let mut bytes = reserve(&Desc::contiguous(dtype, shape)?)?;
         for value in values {
+            let value = value.into().cast(dtype);
+            let single = value.to_f64() as f32;
             match dtype {
-                DType::F32 => bytes.extend((value as f32).to_le_bytes()),
-                DType::F16 => bytes.extend(f16::from_f32(value as f32).to_le_bytes()),
-                DType::BF16 => bytes.extend(bf16::from_f32(value as f32).to_le_bytes()),
-                DType::I32 => bytes.extend((value as i32).to_le_bytes()),
-                DType::U32 => bytes.extend((value as u32).to_le_bytes()),
-                DType::I64 => bytes.extend((value as i64).to_le_bytes()),
-                DType::U8 => bytes.push(value as u8),
-                DType::Bool => bytes.push(u8::from(value != 0.0)),
+                DType::F32 => bytes.extend(single.to_le_bytes()),
+                DType::F16 => bytes.extend(f16::from_f32(single).to_le_bytes()),
+                DType::BF16 => bytes.extend(bf16::from_f32(single).to_le_bytes()),
+                _ => bytes.extend(&value.to_i64().to_le_bytes()[..dtype.size()]),
             }
         }
         Self::new(dtype, shape, bytes)
@@ -43,9 +41,7 @@ impl Array {
     pub fn gather(desc: &Desc, span: &[u8]) -> Result<Self> {
         desc.check_span(span)?;
         let (layout, size) = (desc.layout(), desc.dtype().size());
-        let mut bytes = Vec::new();
-        let len = layout.len() * size;
-        bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
+        let mut bytes = reserve(desc)?;
         if layout.is_contiguous() {
             bytes.extend_from_slice(span);
         } else {
@@ -90,18 +86,39 @@ impl Array {
         &self.bytes
     }
 
+    /// The element at a row-major `index`, if there is one.
+    pub fn get(&self, index: usize) -> Option<Scalar> {
+        self.bytes.chunks_exact(self.dtype().size()).nth(index).map(|bytes| self.decode(bytes))
+    }
+
+    /// The elements, in row-major order.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = Scalar> {
+        self.bytes.chunks_exact(self.dtype().size()).map(|bytes| self.decode(bytes))
+    }
+
     /// The elements as f64, which is exact for all but an i64 beyond 2⁵³.
     pub fn to_f64(&self) -> Vec<f64> {
+        self.values().map(Scalar::to_f64).collect()
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Scalar {
         use bytemuck::pod_read_unaligned as read;
-        let widen = |bytes: &[u8]| match self.dtype() {
+        match self.dtype() {
             DType::F32 => f32::from_le_bytes(read(bytes)).into(),
             DType::F16 => f16::from_le_bytes(read(bytes)).into(),
             DType::BF16 => bf16::from_le_bytes(read(bytes)).into(),
             DType::I32 => i32::from_le_bytes(read(bytes)).into(),
             DType::U32 => u32::from_le_bytes(read(bytes)).into(),
-            DType::I64 => i64::from_le_bytes(read(bytes)) as f64,
-            DType::U8 | DType::Bool => bytes[0].into(),
-        };
-        self.bytes.chunks_exact(self.dtype().size()).map(widen).collect()
+            DType::I64 => i64::from_le_bytes(read(bytes)).into(),
+            DType::U8 => bytes[0].into(),
+            DType::Bool => (bytes[0] != 0).into(),
+        }
     }
+}
+
+/// Room for every element of `desc`, which for a broadcast view can be far more than there is memory.
+fn reserve(desc: &Desc) -> Result<Vec<u8>> {
+    let (mut bytes, len) = (Vec::new(), desc.layout().len() * desc.dtype().size());
+    bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
+    Ok(bytes)
 }

@@ -34,4 +34,12 @@ pub trait Backend: Any + Send + Sync {
 
     /// Completes when all earlier calls have, with the error of any that failed after it returned.
     fn sync(&self) -> Readback<()>;
+
+    /// Forgets an index that was out of range.
+    ///
+    /// A back end that finds one at once returns [`Op::out_of_range`] from [`run`](Self::run). One that
+    /// finds it later returns that from every read and sync from then on, until this is called.
+    fn clear_index_error(&self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -92,6 +92,12 @@ impl View {
         &self.buffer
     }
 
+    /// Whether the two might share an element. It errs towards yes for views that interleave.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.desc.byte_span(), other.desc.byte_span());
+        self.buffer.is(&other.buffer) && ours.start < theirs.end && theirs.start < ours.end
+    }
+
     /// The dtype and layout.
     pub fn desc(&self) -> &Desc {
         &self.desc

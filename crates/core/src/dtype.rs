@@ -33,6 +33,20 @@ impl DType {
     /// The floating-point dtypes.
     pub const FLOATS: &[Self] = &[Self::F32, Self::F16, Self::BF16];
 
+    /// The dtypes that an index may have.
+    pub const INDICES: &[Self] = &[Self::I32, Self::U32, Self::I64, Self::U8];
+
+    /// Significant bits in a value.
+    pub const fn precision(self) -> u32 {
+        match self {
+            Self::F32 => 24,
+            Self::F16 => 11,
+            Self::BF16 => 8,
+            Self::Bool => 1,
+            _ => 8 * self.size() as u32,
+        }
+    }
+
     /// Bytes in one element.
     pub const fn size(self) -> usize {
         match self {

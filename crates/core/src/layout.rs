@@ -209,10 +209,52 @@ impl Layout {
         Self::new(&shape, &strides, self.offset)
     }
 
+    /// Keeps every `step`th index of `axis`, from the first.
+    pub fn step_by(&self, axis: usize, step: usize) -> Result<Self> {
+        let (len, mut stepped) = (self.axis_len(axis)?, *self);
+        if step == 0 {
+            return Err(Error::Invalid("a slice cannot have a step of 0".into()));
+        }
+        stepped.shape[axis] = len.div_ceil(step);
+        stepped.strides[axis] *= step.min(len) as isize;
+        stepped.at_offset(self.offset)
+    }
+
+    /// Reorders the axes, so that axis i of the result is axis `order[i]` of this.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        if order.len() != self.rank || (0..self.rank).any(|axis| !order.contains(&axis)) {
+            let problem =
+                format!("{order:?} does not name each axis of shape {:?} once", self.shape());
+            return Err(Error::Invalid(problem));
+        }
+        let mut permuted = *self;
+        for (to, &from) in order.iter().enumerate() {
+            (permuted.shape[to], permuted.strides[to]) = (self.shape[from], self.strides[from]);
+        }
+        Ok(permuted)
+    }
+
+    /// Drops `axis`, which must have length 1.
+    pub fn squeeze(&self, axis: usize) -> Result<Self> {
+        if self.axis_len(axis)? != 1 {
+            let problem = format!("cannot squeeze axis {axis} of shape {:?}", self.shape());
+            return Err(Error::Invalid(problem));
+        }
+        let (mut shape, mut strides) = (self.shape().to_vec(), self.strides().to_vec());
+        shape.remove(axis);
+        strides.remove(axis);
+        Self::new(&shape, &strides, self.offset)
+    }
+
+    /// Whether [`Layout::broadcast_to`] accepts `shape`.
+    pub fn broadcasts_to(&self, shape: &[usize]) -> bool {
+        let mut pairs = self.shape().iter().rev().zip(shape.iter().rev());
+        shape.len() >= self.rank && pairs.all(|(&from, &to)| from == to || from == 1)
+    }
+
     /// Repeats the elements along axes of length 1 and new leading axes, by NumPy's rule.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
-        let mut pairs = self.shape().iter().rev().zip(shape.iter().rev());
-        if shape.len() < self.rank || pairs.any(|(&from, &to)| from != to && from != 1) {
+        if !self.broadcasts_to(shape) {
             let problem = format!("shape {:?} does not broadcast to {shape:?}", self.shape());
             return Err(Error::Invalid(problem));
         }
@@ -221,22 +263,43 @@ impl Layout {
         Self::new(shape, &strides, self.offset)
     }
 
-    /// The same elements in the same order under another shape. The layout must be contiguous.
-    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        let reshaped = Self::contiguous(shape)?;
-        let problem = match (reshaped.len() == self.len(), self.is_contiguous()) {
-            (true, true) => return reshaped.at_offset(self.offset),
-            (false, _) => "the sizes differ",
-            (_, false) => "it is not contiguous",
-        };
-        Err(Error::Invalid(format!("cannot reshape {:?} to {shape:?}: {problem}", self.shape())))
+    /// The same elements in the same order under another shape, or `None` if no strides can say that.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Option<Self>> {
+        let mut reshaped = Self::contiguous(shape)?;
+        if reshaped.len() != self.len() {
+            let problem =
+                format!("cannot reshape {:?} to {shape:?}: the sizes differ", self.shape());
+            return Err(Error::Invalid(problem));
+        }
+        // From the innermost, each new axis is cut from a run of old axes that step as one.
+        let mut old = self.axes().rev().filter(|&(len, _)| len > 1 && !self.is_empty());
+        let (mut run, mut stride) = (1_usize, 0);
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 && !self.is_empty()) {
+            while !run.is_multiple_of(shape[axis]) {
+                match old.next() {
+                    Some(next) if run == 1 => (run, stride) = next,
+                    Some((len, next)) if next == stride * run as isize => run *= len,
+                    _ => return Ok(None),
+                }
+            }
+            reshaped.strides[axis] = stride;
+            (run, stride) = (run / shape[axis], stride * shape[axis] as isize);
+        }
+        reshaped.at_offset(self.offset).map(Some)
+    }
+
+    /// Resolves an axis, which counts back from the last if it is negative.
+    pub fn axis(&self, axis: isize) -> Result<usize> {
+        let resolved =
+            if axis < 0 { self.rank.checked_add_signed(axis) } else { Some(axis as usize) };
+        resolved.filter(|&resolved| resolved < self.rank).ok_or_else(|| self.no_such_axis(axis))
     }
 
     fn axis_len(&self, axis: usize) -> Result<usize> {
         self.shape().get(axis).copied().ok_or_else(|| self.no_such_axis(axis))
     }
 
-    fn no_such_axis(&self, axis: usize) -> Error {
+    fn no_such_axis(&self, axis: impl fmt::Display) -> Error {
         Error::Invalid(format!("axis {axis} is out of range for shape {:?}", self.shape()))
     }
 }

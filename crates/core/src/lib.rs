@@ -11,6 +11,7 @@ mod error;
 mod layout;
 pub mod op;
 mod readback;
+mod scalar;
 
 pub use array::Array;
 pub use backend::Backend;
@@ -21,3 +22,4 @@ pub use error::{Error, Result};
 pub use layout::{Layout, MAX_RANK};
 pub use op::Op;
 pub use readback::Readback;
+pub use scalar::Scalar;

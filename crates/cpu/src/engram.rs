@@ -1,6 +1,8 @@
 use lanefold_core::op::EngramGate;
 use lanefold_core::{Array, Result};
 
+use crate::map::sigmoid;
+
 pub(crate) fn gate(op: &EngramGate, inputs: &[Array]) -> Result<Array> {
     let (dtype, shape) = (inputs[0].dtype(), inputs[0].shape());
     let (streams, width) = (shape[2], shape[3]);
@@ -9,7 +11,7 @@ pub(crate) fn gate(op: &EngramGate, inputs: &[Array]) -> Result<Array> {
     let epsilon = f64::from(op.epsilon());
 
     let mut output = Vec::with_capacity(key.len());
-    for row in 0..key.len().checked_div(width).unwrap_or(0) {
+    for row in 0..key.len() / width {
         let (token, stream) = (row / streams, row % streams);
         let key = rms_norm(&key[row_of(row)], &key_scale[row_of(stream)], epsilon);
         let query = rms_norm(&query[row_of(row)], &query_scale[row_of(stream)], epsilon);
@@ -18,15 +20,11 @@ pub(crate) fn gate(op: &EngramGate, inputs: &[Array]) -> Result<Array> {
         let gate = sigmoid(sign * d.abs().max(1e-6).sqrt());
         output.extend(value[row_of(token)].iter().map(|value| gate * value));
     }
-    Array::from_f64(dtype, shape, output)
+    Array::from_values(dtype, shape, output)
 }
 
 fn rms_norm(row: &[f64], scale: &[f64], epsilon: f64) -> impl Iterator<Item = f64> {
     let mean_square = row.iter().map(|x| x * x).sum::<f64>() / row.len() as f64;
     let rms = (mean_square + epsilon).sqrt();
     row.iter().zip(scale).map(move |(x, scale)| x / rms * scale)
-}
-
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
 }

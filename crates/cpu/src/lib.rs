@@ -4,6 +4,17 @@
 
 mod backend;
 mod engram;
+mod index;
+mod join;
+mod lines;
+mod map;
+mod norm;
+mod random;
+mod reduce;
+mod rope;
+mod sequence;
+mod softmax;
+mod sort;
 
 pub use backend::Cpu;
 
@@ -11,9 +22,31 @@ use lanefold_core::{Array, Error, Op, Result};
 
 /// Computes `op` on host arrays.
 pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
-    op.infer(&inputs.iter().map(|input| *input.desc()).collect::<Vec<_>>())?;
-    match op {
-        Op::EngramGate(gate) => Ok(vec![engram::gate(gate, inputs)?]),
-        _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
+    let outputs = op.infer(&inputs.iter().map(|input| *input.desc()).collect::<Vec<_>>())?;
+    let output = &outputs[0];
+    if output.layout().is_empty() {
+        return outputs
+            .iter()
+            .map(|empty| Array::new(empty.dtype(), empty.shape(), Vec::new()))
+            .collect();
     }
+    let result = match op {
+        Op::Map(map) => map::map(map, inputs, output),
+        Op::Reduce(reduce) => reduce::reduce(reduce, &inputs[0], output),
+        Op::Cumsum(cumsum) => reduce::cumsum(cumsum, &inputs[0], output),
+        Op::Gather(gather) => index::gather(gather, inputs, output),
+        Op::Scatter(scatter) => index::scatter(scatter, inputs),
+        Op::Concat(concat) => join::concat(concat, inputs, output),
+        Op::Pad(pad) => join::pad(pad, &inputs[0], output),
+        Op::Sort(sort) => return sort::sort(sort, &inputs[0]),
+        Op::Random(random) => random::random(random),
+        Op::Norm(norm) => return norm::norm(norm, inputs),
+        Op::Softmax(softmax) => softmax::softmax(softmax, inputs),
+        Op::Rope(rope) => rope::rope(rope, inputs),
+        Op::Pool(pool) => sequence::pool(pool, inputs, output),
+        Op::Ragged(ragged) => sequence::ragged(ragged, inputs, output),
+        Op::EngramGate(gate) => engram::gate(gate, inputs),
+        _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
+    };
+    Ok(vec![result?])
 }

@@ -69,7 +69,7 @@ impl Call {
         if outputs.iter().all(|output| output.layout().is_empty()) {
             return Ok(planner.finish());
         }
-        let names = op.inputs().iter().chain(op.outputs());
+        let names = op.operand_names().into_iter();
         let operands =
             names.zip(&self.operands).enumerate().map(|(index, (name, &(desc, buffer)))| {
                 let written = index >= self.input_count;

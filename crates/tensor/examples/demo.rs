@@ -80,5 +80,5 @@ fn main() -> Result<()> {
 }
 
 fn random(shape: &[usize], seed: u64) -> lanefold::Result<Array> {
-    Array::from_f64(DType::BF16, shape, normal(seed).take(shape.iter().product()))
+    Array::from_values(DType::BF16, shape, normal(seed).take(shape.iter().product()))
 }

@@ -62,7 +62,7 @@ impl Tensor {
             })
         };
         let outputs =
-            outputs.into_iter().zip(op.outputs()).map(alloc).collect::<Result<Vec<_>>>()?;
+            outputs.into_iter().zip(op.outputs().iter()).map(alloc).collect::<Result<Vec<_>>>()?;
         device.backend().run(op, &views(inputs.iter().copied()), &views(&outputs))?;
         Ok(outputs)
     }

@@ -22,7 +22,8 @@ impl Tensor {
 
     /// The same elements under another shape. The tensor must be contiguous.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        self.with_layout(self.layout().reshape(shape)?)
+        let strided = || crate::Error::Invalid("cannot reshape: it is not contiguous".into());
+        self.with_layout(self.layout().reshape(shape)?.ok_or_else(strided)?)
     }
 
     fn layout(&self) -> &Layout {

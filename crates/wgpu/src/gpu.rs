@@ -179,7 +179,7 @@ impl Backend for Gpu {
 
     fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
         op.check(inputs, outputs)?;
-        let names = op.inputs().iter().chain(op.outputs());
+        let names = op.operand_names().into_iter();
         for (name, desc) in names.zip(inputs.iter().chain(outputs)) {
             let (end, limit) = (desc.byte_span().end, self.memory.max_block);
             if end > limit {

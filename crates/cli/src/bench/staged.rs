@@ -101,7 +101,7 @@ pub(super) fn random_tensor(
 ) -> Result<Tensor> {
     let tensor = Tensor::empty(device, dtype, shape)?;
     let period = RANDOM_PERIOD.min(shape.iter().product());
-    let tile = Array::from_f64(dtype, &[period], normal(seed).take(period))?;
+    let tile = Array::from_values(dtype, &[period], normal(seed).take(period))?;
     let (buffer, tile) = (tensor.view().buffer(), tile.bytes());
     for start in (0..buffer.len()).step_by(tile.len()) {
         let len = tile.len().min((buffer.len() - start) as usize);

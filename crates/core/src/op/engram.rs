@@ -1,5 +1,9 @@
-use super::{Attrs, Op, Operand, Rule};
-use crate::{DType, Desc, Error, Result};
+use super::{Epsilon, Names, Operand, Parser, Rule};
+use crate::{DType, Desc, Result};
+
+pub(super) const PARSERS: &[(&str, Parser)] = &[(EngramGate::NAME, |attrs| {
+    Ok(EngramGate::new().with_epsilon(attrs.or("epsilon", Epsilon::USUAL.get())?)?.into())
+})];
 
 /// The Engram gate: scales a token's value by how well each stream's key agrees with its query.
 ///
@@ -18,35 +22,25 @@ use crate::{DType, Desc, Error, Result};
 /// | `key_norm_scale`, `query_norm_scale` | `[G, D]` | the key's, or f32 |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EngramGate {
-    /// Held as bits, so that an op can be a cache key.
-    epsilon: u32,
+    epsilon: Epsilon,
 }
 
 impl EngramGate {
-    pub(super) const NAME: &str = "engram_gate";
+    const NAME: &str = "engram_gate";
 
     /// The gate with an epsilon of 1e-5.
     pub fn new() -> Self {
-        Self { epsilon: 1e-5_f32.to_bits() }
+        Self { epsilon: Epsilon::USUAL }
     }
 
     /// Sets what is added to each mean square. It must be finite and not negative.
     pub fn with_epsilon(self, epsilon: f32) -> Result<Self> {
-        if !(epsilon.is_finite() && epsilon >= 0.0) {
-            let problem = format!("is {epsilon}, expected a finite number that is not negative");
-            return Err(Error::argument(Self::NAME, "epsilon", problem));
-        }
-        Ok(Self { epsilon: epsilon.to_bits() })
+        Ok(Self { epsilon: Epsilon::new(Self::NAME, epsilon)? })
     }
 
     /// What is added to each mean square.
     pub fn epsilon(&self) -> f32 {
-        f32::from_bits(self.epsilon)
-    }
-
-    pub(super) fn parse(attrs: &mut Attrs<'_>) -> Result<Op> {
-        let gate = Self::new();
-        Ok(gate.with_epsilon(attrs.get("epsilon")?.unwrap_or(gate.epsilon()))?.into())
+        self.epsilon.get()
     }
 }
 
@@ -56,23 +50,13 @@ impl Default for EngramGate {
     }
 }
 
-impl From<EngramGate> for Op {
-    fn from(gate: EngramGate) -> Self {
-        Self::EngramGate(gate)
-    }
-}
-
 impl Rule for EngramGate {
     fn name(&self) -> &'static str {
         Self::NAME
     }
 
-    fn inputs(&self) -> &[&'static str] {
-        &["key", "query", "value", "key_norm_scale", "query_norm_scale"]
-    }
-
-    fn outputs(&self) -> &[&'static str] {
-        &["output"]
+    fn inputs(&self) -> Names {
+        Names::from(&["key", "query", "value", "key_norm_scale", "query_norm_scale"])
     }
 
     fn infer(&self, inputs: &[Operand<'_>]) -> Result<Vec<Desc>> {
@@ -87,6 +71,6 @@ impl Rule for EngramGate {
             scale.expect_shape(&[streams, width], Some(key))?;
             scale.expect_dtype(&[key.dtype(), DType::F32])?;
         }
-        Ok(vec![Desc::contiguous(key.dtype(), key.shape())?])
+        Ok(vec![self.output(key.dtype(), key.shape())?])
     }
 }

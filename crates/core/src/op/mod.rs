@@ -4,46 +4,115 @@
 
 mod attrs;
 mod engram;
+mod index;
+mod join;
+mod map;
+mod norm;
+mod random;
+mod reduce;
+mod rope;
 mod rule;
+mod sequence;
+mod softmax;
+mod sort;
 
 pub use engram::EngramGate;
+pub use index::{Gather, Scatter, ScatterKind};
+pub use join::{Concat, Pad};
+pub use map::{Binary, Expr, Map, Node, Step, Unary};
+pub use norm::{Norm, NormKind};
+pub use random::{Distribution, Random};
+pub use reduce::{Cumsum, Reduce, Reduction};
+pub use rope::{Pairing, Rope};
+pub use sequence::{Pool, Ragged};
+pub use softmax::Softmax;
+pub use sort::Sort;
+
+use std::borrow::Cow;
 
 use crate::{BackendId, Desc, Error, Result, View};
 use attrs::Attrs;
-use rule::{Operand, Rule};
+use rule::{Epsilon, MAX_NUMBERED_INPUTS, Operand, Rule, numbered_inputs, present};
 
-/// One operation with its attributes. Operands are passed beside it, in the order of its names.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Op {
-    /// See [`EngramGate`].
-    EngramGate(EngramGate),
+/// The names of an op's inputs or outputs, in order.
+pub type Names = Cow<'static, [&'static str]>;
+
+macro_rules! ops {
+    ($($op:ident),*) => {
+        /// One operation with its attributes. Operands are passed beside it, in the order of its names.
+        ///
+        /// A negative axis counts back from the last; [`Layout::axis`](crate::Layout::axis) resolves one.
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Op {
+            $(#[doc = concat!("See [`", stringify!($op), "`].")] $op($op),)*
+        }
+
+        impl Op {
+            fn rule(&self) -> &dyn Rule {
+                match self { $(Self::$op(op) => op,)* }
+            }
+        }
+
+        $(impl From<$op> for Op {
+            fn from(op: $op) -> Self {
+                Self::$op(op)
+            }
+        })*
+    };
 }
+
+ops!(
+    Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Norm, Softmax, Rope, Pool,
+    Ragged, EngramGate
+);
 
 type Parser = fn(&mut Attrs<'_>) -> Result<Op>;
 
-const PARSERS: &[(&str, Parser)] = &[(EngramGate::NAME, EngramGate::parse)];
+const FAMILIES: &[&[(&str, Parser)]] = &[
+    map::named::PARSERS,
+    reduce::PARSERS,
+    index::PARSERS,
+    join::PARSERS,
+    sort::PARSERS,
+    random::PARSERS,
+    norm::PARSERS,
+    softmax::PARSERS,
+    rope::PARSERS,
+    sequence::PARSERS,
+    engram::PARSERS,
+];
 
 impl Op {
-    fn rule(&self) -> &dyn Rule {
-        match self {
-            Self::EngramGate(op) => op,
-        }
-    }
-
     /// Every name that [`Op::parse`] accepts.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        PARSERS.iter().map(|&(name, _)| name)
+        FAMILIES.iter().copied().flatten().map(|&(name, _)| name)
     }
 
     /// Builds the op called `name` from attributes given as text. Those left out take their defaults.
-    pub fn parse(name: &str, attrs: &[(&str, &str)]) -> Result<Self> {
-        let Some(&(name, parse)) = PARSERS.iter().find(|&&(known, _)| known == name) else {
-            return Err(Error::unknown("op", name, Self::names()));
-        };
-        let mut attrs = Attrs::new(name, attrs);
+    ///
+    /// The op takes each optional input whose name `has_input` accepts.
+    pub fn parse(
+        name: &str,
+        attrs: &[(&str, &str)],
+        has_input: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let found = FAMILIES.iter().copied().flatten().find(|&&(known, _)| known == name);
+        let &(name, parse) = found.ok_or_else(|| Error::unknown("op", name, Self::names()))?;
+        let mut attrs = Attrs::new(name, attrs, &has_input);
         let op = parse(&mut attrs)?;
         attrs.finish().map(|()| op)
+    }
+
+    /// The error for an index, position or offset of this op that points outside its tensor.
+    pub fn out_of_range(&self) -> Error {
+        let inputs = self.inputs();
+        let operand = inputs.iter().find(|name| ["index", "positions", "offsets"].contains(name));
+        Error::argument(
+            self.name(),
+            operand.unwrap_or(&"an input"),
+            "holds a value that is out of range",
+        )
     }
 
     /// The op's name, such as `engram_gate`.
@@ -52,24 +121,24 @@ impl Op {
     }
 
     /// The names of the inputs, in order.
-    pub fn inputs(&self) -> &[&'static str] {
+    pub fn inputs(&self) -> Names {
         self.rule().inputs()
     }
 
     /// The names of the outputs, in order.
-    pub fn outputs(&self) -> &[&'static str] {
+    pub fn outputs(&self) -> Names {
         self.rule().outputs()
     }
 
     /// Checks `inputs` against the op's rule, and gives the contiguous outputs that they make.
     pub fn infer(&self, inputs: &[Desc]) -> Result<Vec<Desc>> {
-        self.rule().infer(&self.operands("inputs", self.inputs(), inputs)?)
+        self.rule().infer(&self.operands("inputs", &self.inputs(), inputs)?)
     }
 
     /// Checks a whole call. Outputs may have any layout that does not overlap itself.
     pub fn check(&self, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
         let inferred = self.infer(inputs)?;
-        let outputs = self.operands("outputs", self.outputs(), outputs)?;
+        let outputs = self.operands("outputs", &self.outputs(), outputs)?;
         for (output, inferred) in outputs.iter().zip(&inferred) {
             output.expect_dtype(&[inferred.dtype()])?;
             output.expect_shape(inferred.shape(), None)?;
@@ -80,16 +149,28 @@ impl Op {
         Ok(())
     }
 
-    /// [`Op::check`] for views, which must also lie in `owner`'s buffers.
+    /// The names of the inputs and then of the outputs.
+    pub fn operand_names(&self) -> Vec<&'static str> {
+        [self.inputs(), self.outputs()].concat()
+    }
+
+    /// [`Op::check`] for views, which must also lie in `owner`'s buffers, with no two outputs overlapping.
     pub fn check_views(&self, owner: BackendId, inputs: &[View], outputs: &[View]) -> Result<()> {
         let descs = |views: &[View]| views.iter().map(|view| *view.desc()).collect::<Vec<_>>();
         self.check(&descs(inputs), &descs(outputs))?;
-        let names = self.inputs().iter().chain(self.outputs());
-        let mut operands = names.zip(inputs.iter().chain(outputs));
-        match operands.find(|(_, view)| view.buffer().owner() != owner) {
-            Some((name, _)) => Err(Error::argument(self.name(), name, "is on another device")),
-            None => Ok(()),
+        let names = self.operand_names();
+        let fail = |index: usize, problem| Err(Error::argument(self.name(), names[index], problem));
+        if let Some(index) =
+            inputs.iter().chain(outputs).position(|view| view.buffer().owner() != owner)
+        {
+            return fail(index, "is on another device");
         }
+        let clashes = |index: &usize| {
+            outputs[..*index].iter().any(|other| other.may_overlap(&outputs[*index]))
+        };
+        (0..outputs.len())
+            .find(clashes)
+            .map_or(Ok(()), |index| fail(inputs.len() + index, "overlaps another output"))
     }
 
     fn operands<'a>(

@@ -61,8 +61,8 @@ impl Probe {
             let argmax = (0..lanes).fold(0, |best, at| if row[at] > row[best] { at } else { best });
             std::iter::repeat_n(row.iter().sum::<f64>() * lanes as f64 + argmax as f64, lanes)
         });
-        let expected = Array::from_f64(DType::F32, &shape, answers)?;
-        let input = Array::from_f64(DType::F32, &shape, values)?;
+        let expected = Array::from_values(DType::F32, &shape, answers)?;
+        let input = Array::from_values(DType::F32, &shape, values)?;
 
         let mut planner = Planner::new("self-check", caps, Pick::First)?;
         let tiling = Tiling { word: 1, fold, walk: Walk::new(lanes as u64, fold.lanes) };
@@ -80,8 +80,8 @@ impl Probe {
         let magnitudes = near_one.into_iter().chain(subnormal).chain(large).chain([0.0]);
         let values: Vec<_> = magnitudes.flat_map(|x| [x, -x]).collect();
         let pairs = values.len() / 2;
-        let input = Array::from_f64(DType::F32, &[pairs, 2], values.iter().copied())?;
-        let expected = Array::from_f64(DType::F16, &[pairs, 2], values)?;
+        let input = Array::from_values(DType::F32, &[pairs, 2], values.iter().copied())?;
+        let expected = Array::from_values(DType::F16, &[pairs, 2], values)?;
 
         let mut planner = Planner::new("self-check", caps, Pick::First)?;
         let mut launch = planner.bind(&operands(&input, &expected), 2)?;
