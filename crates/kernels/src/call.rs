@@ -1,7 +1,8 @@
-use lanefold_core::{Desc, Error, Op, Result, View};
+use lanefold_core::{Desc, Op, Result, View};
 
 use crate::planner::{Operand, Pick, Planner};
-use crate::{Caps, Plan, Source, engram};
+use crate::{Caps, Fault, Plan, Source};
+use crate::{engram, index, join, map, norm, random, reduce, rope, sequence, softmax, sort};
 
 /// An op with the layouts of its operands, and which of them share a buffer.
 ///
@@ -69,16 +70,38 @@ impl Call {
         if outputs.iter().all(|output| output.layout().is_empty()) {
             return Ok(planner.finish());
         }
-        let names = op.operand_names().into_iter();
-        let operands =
-            names.zip(&self.operands).enumerate().map(|(index, (name, &(desc, buffer)))| {
-                let written = index >= self.input_count;
-                Operand { name, desc, source: Source::Operand(buffer), written }
-            });
-        match op {
-            Op::EngramGate(gate) => engram::plan_gate(&mut planner, gate, operands.collect())?,
-            _ => return Err(Error::unsupported(op.name(), "there is no GPU kernel for it")),
-        }
-        Ok(planner.finish())
+        let operands = op.operand_names().into_iter().zip(&self.operands).enumerate();
+        let operands = operands.map(|(index, (name, (desc, buffer)))| Operand {
+            written: index >= self.input_count,
+            ..Operand::new(name, desc, Source::Operand(*buffer))
+        });
+        plan_op(&mut planner, op, operands.collect())?;
+
+        let mut plan = planner.finish();
+        let mut windows = plan.launches.iter().flat_map(|launch| launch.windows());
+        plan.fault = windows.any(|window| window.source == Source::Fault).then(|| Fault::of(op));
+        Ok(plan)
+    }
+}
+
+/// `operands` are the inputs and then the outputs, which are not empty.
+fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result<()> {
+    match op {
+        Op::Map(op) => map::plan(planner, op, operands),
+        Op::Reduce(op) => reduce::plan(planner, op, operands),
+        Op::Cumsum(op) => reduce::plan_cumsum(planner, op, operands),
+        Op::Gather(op) => index::plan_gather(planner, op, operands),
+        Op::Scatter(op) => index::plan_scatter(planner, op, operands),
+        Op::Concat(op) => join::plan_concat(planner, op, operands),
+        Op::Pad(op) => join::plan_pad(planner, op, operands),
+        Op::Sort(op) => sort::plan(planner, op, operands),
+        Op::Random(op) => random::plan(planner, op, operands),
+        Op::Norm(op) => norm::plan(planner, op, operands),
+        Op::Softmax(op) => softmax::plan(planner, op, operands),
+        Op::Rope(op) => rope::plan(planner, op, operands),
+        Op::Pool(op) => sequence::plan_pool(planner, op, operands),
+        Op::Ragged(op) => sequence::plan_ragged(planner, op, operands),
+        Op::EngramGate(op) => engram::plan_gate(planner, op, operands),
+        _ => Err(planner.unsupported("there is no GPU kernel for it")),
     }
 }

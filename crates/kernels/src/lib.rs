@@ -21,14 +21,26 @@
 mod call;
 mod caps;
 mod engram;
+mod fault;
+mod index;
+mod join;
 mod kernel;
+mod map;
+mod norm;
 mod plan;
 mod planner;
+mod random;
+mod reduce;
+mod rope;
 mod rows;
 pub mod runtime;
+mod sequence;
+mod softmax;
+mod sort;
 
 pub use call::{Call, Variant};
 pub use caps::{Caps, Profile, SubgroupSizes};
+pub use fault::Fault;
 pub use kernel::Kernel;
 pub use plan::{BUFFER_PADDING, Launch, MAX_PARAM_BYTES, Plan, Source, Window};
 pub use rows::Route;

@@ -1,4 +1,4 @@
-use crate::Kernel;
+use crate::{Fault, Kernel};
 
 /// Kernels load and copy 16 bytes at a time, so each buffer must be padded to a multiple of this.
 pub const BUFFER_PADDING: u64 = 16;
@@ -12,6 +12,7 @@ pub struct Plan {
     pub(crate) variant: String,
     pub(crate) scratch: Vec<u64>,
     pub(crate) launches: Vec<Launch>,
+    pub(crate) fault: Option<Fault>,
 }
 
 impl Plan {
@@ -28,6 +29,11 @@ impl Plan {
     /// The dispatches. A call with empty outputs has none.
     pub fn launches(&self) -> &[Launch] {
         &self.launches
+    }
+
+    /// What the launches may report, if any of them binds [`Source::Fault`].
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
     }
 }
 
@@ -89,4 +95,6 @@ pub enum Source {
     Operand(usize),
     /// This entry of [`Plan::scratch`].
     Scratch(usize),
+    /// A small buffer that starts as zeros and outlives the call. See [`Fault`].
+    Fault,
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 use crate::context::Context;
+use crate::faults::{CODE_BYTES, Faults};
 use crate::memory::{Block, Lease, Memory};
 use crate::pipelines::Pipelines;
 use crate::poller::Poller;
@@ -29,6 +30,7 @@ pub struct Gpu {
     plans: Mutex<LruCache<Call, Arc<Plan>, FxBuildHasher>>,
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
+    pub(crate) faults: Arc<Faults>,
     memory: Arc<Memory>,
     pub(crate) poller: Arc<Poller>,
     pub(crate) context: Context,
@@ -48,12 +50,14 @@ impl Gpu {
             AdapterKind::Discrete => (16 * GIB, 2 * GIB),
             _ => (2 * GIB, GIB / 2),
         };
+        let memory = Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes));
         Ok(Self {
             id: BackendId::unique(),
             plans: Mutex::new(LruCache::with_hasher(MAX_PLANS, FxBuildHasher)),
             pipelines: Pipelines::new(options.max_pipelines),
             stream: Mutex::new(Stream::new(context.clone(), &caps, max_batch_traffic)?),
-            memory: Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes)),
+            faults: Arc::new(Faults::new(memory.lease(Faults::BYTES)?)),
+            memory,
             poller: Poller::start(context.clone())?,
             adapter,
             caps,
@@ -128,15 +132,19 @@ impl Gpu {
         self.context.check()?;
         let scratch = plan.scratch().iter().map(|&bytes| self.alloc(bytes));
         let scratch = scratch.collect::<Result<Vec<_>>>()?;
+        if let Some(fault) = plan.fault() {
+            self.faults.expect(fault);
+        }
         for launch in plan.launches() {
             let pipeline = self.pipelines.get(&self.context, launch)?;
             let mut bound = Vec::with_capacity(launch.windows().len());
             for window in launch.windows() {
-                let buffer = match window.source {
-                    Source::Operand(index) => buffer_of(index),
-                    Source::Scratch(index) => &scratch[index],
+                let block = match window.source {
+                    Source::Operand(index) => self.block(buffer_of(index))?,
+                    Source::Scratch(index) => self.block(&scratch[index])?,
+                    Source::Fault => self.faults.block(),
                 };
-                bound.push((self.block(buffer)?, window));
+                bound.push((block, window));
             }
             self.stream.lock().dispatch(&self.memory, &pipeline, launch, &bound)?;
         }
@@ -192,15 +200,22 @@ impl Backend for Gpu {
 
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {
         // The planner checks the rest, once for each distinct call.
-        if inputs.iter().chain(outputs).any(|view| view.buffer().owner() != self.id) {
-            return op.check_views(self.id, inputs, outputs);
+        if outputs.len() > 1
+            || inputs.iter().chain(outputs).any(|view| view.buffer().owner() != self.id)
+        {
+            op.check_views(self.id, inputs, outputs)?;
         }
         let plan = self.plan(Call::on_views(op, inputs, outputs))?;
         self.execute_on_views(&plan, inputs, outputs)
     }
 
     fn sync(&self) -> Readback<()> {
-        self.fence().unwrap_or_else(|error| Readback::ready(Err(error)))
+        self.finish().unwrap_or_else(|error| Readback::ready(Err(error)))
+    }
+
+    fn clear_index_error(&self) -> Result<()> {
+        self.context.check()?;
+        self.stream.lock().upload(self.faults.block(), 0, &[0; CODE_BYTES as usize])
     }
 }
 

@@ -20,6 +20,7 @@ mod bind_groups;
 mod caps;
 mod context;
 mod driver;
+mod faults;
 mod gpu;
 mod memory;
 mod options;

@@ -96,7 +96,7 @@ fn compile(device: &wgpu::Device, launch: &Launch, wgsl: String) -> Pipeline {
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
     #[allow(unsafe_code)]
     // SAFETY: the shader is one of Lanefold's own, whose loops are finite and whose divisors are not zero.
-    // It touches only the words of views, which lie inside their buffers and the planned windows.
+    // It checks each index that it reads from a tensor, and touches only the words of views, which lie inside their buffers and the planned windows.
     let module = unsafe {
         device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked())
     };

@@ -1,6 +1,7 @@
 //! Commands gather in a batch, whose dispatches share one compute pass, and are submitted together.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use lanefold_core::Result;
@@ -149,15 +150,17 @@ impl Stream {
         Ok(())
     }
 
-    /// Fills `staging` from `offset` of `block`, and submits.
+    /// Fills `staging` with these ranges, end to end, and submits.
     pub(crate) fn download(
         &mut self,
-        block: &Block,
-        offset: u64,
+        parts: &[(&Block, Range<u64>)],
         staging: &wgpu::Buffer,
     ) -> Result<wgpu::SubmissionIndex> {
-        let encoder = self.batch.encoder(&self.context.device);
-        encoder.copy_buffer_to_buffer(&block.raw, offset, staging, 0, staging.size());
+        let (encoder, mut filled) = (self.batch.encoder(&self.context.device), 0);
+        for (block, Range { start, end }) in parts {
+            encoder.copy_buffer_to_buffer(&block.raw, *start, staging, filled, end - start);
+            filled += end - start;
+        }
         self.submit()
     }
 

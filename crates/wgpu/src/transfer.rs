@@ -9,7 +9,8 @@ use lanefold_kernels::runtime::plan_patch;
 
 use crate::Gpu;
 use crate::context::Context;
-use crate::memory::create_buffer;
+use crate::faults::{CODE_BYTES, Faults};
+use crate::memory::{Block, create_buffer};
 
 const ALIGNMENT: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 
@@ -17,6 +18,8 @@ const ALIGNMENT: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 struct Download {
     staging: wgpu::Buffer,
     wanted: Range<usize>,
+    /// Present if their code is the last word of `staging`.
+    faults: Option<Arc<Faults>>,
     context: Context,
 }
 
@@ -26,6 +29,9 @@ impl Download {
             |cause: String| self.context.fail(&format!("a read did not complete: {cause}"));
         mapped.map_err(|error| failed(error.to_string()))?;
         let view = self.staging.get_mapped_range(..).map_err(|error| failed(error.to_string()))?;
+        if let Some((faults, code)) = self.faults.as_ref().zip(view.last_chunk()) {
+            faults.check(u32::from_le_bytes(*code))?;
+        }
         let (mut bytes, len) = (Vec::new(), self.wanted.len());
         bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
         bytes.extend_from_slice(&view[self.wanted.clone()]);
@@ -64,23 +70,42 @@ impl Gpu {
         let block = self.block(src)?;
         src.check_range(&range)?;
         if range.is_empty() {
-            return Ok(self.fence()?.and_then(|()| Ok(Vec::new())));
+            return Ok(self.finish()?.and_then(|()| Ok(Vec::new())));
         }
         let start = range.start - range.start % ALIGNMENT;
-        let size = range.end.next_multiple_of(ALIGNMENT) - start;
+        let wanted = (range.start - start) as usize..(range.end - start) as usize;
+        self.fetch(vec![(block, start..range.end.next_multiple_of(ALIGNMENT))], wanted)
+    }
+
+    /// Completes when all the work so far has run, with any fault in it.
+    pub(crate) fn finish(&self) -> Result<Readback<()>> {
+        if !self.faults.any_possible() {
+            return self.fence();
+        }
+        Ok(self.fetch(Vec::new(), 0..0)?.and_then(|_| Ok(())))
+    }
+
+    /// Reads the `wanted` bytes of `parts`, unless a kernel has left a fault.
+    fn fetch<'a>(
+        &'a self,
+        mut parts: Vec<(&'a Block, Range<u64>)>,
+        wanted: Range<usize>,
+    ) -> Result<Readback> {
+        let faults = self.faults.any_possible().then(|| Arc::clone(&self.faults));
+        parts.extend(faults.is_some().then(|| (self.faults.block(), 0..CODE_BYTES)));
+        let size = parts.iter().map(|(_, range)| range.end - range.start).sum();
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
         let staging = create_buffer(&self.context, size, usage)?;
-        let index = self.stream.lock().download(block, start, &staging)?;
+        let index = self.stream.lock().download(&parts, &staging)?;
 
         let (notify, mapped) = oneshot::channel();
         staging.map_async(wgpu::MapMode::Read, .., |result| drop(notify.send(result)));
-        let wanted = (range.start - start) as usize..(range.end - start) as usize;
-        let download = Download { staging, wanted, context: self.context.clone() };
+        let download = Download { staging, wanted, faults, context: self.context.clone() };
         Ok(self.completion(index, mapped).and_then(move |mapped| download.finish(mapped)))
     }
 
     /// Submits the open batch, and completes when it has run.
-    pub(crate) fn fence(&self) -> Result<Readback<()>> {
+    fn fence(&self) -> Result<Readback<()>> {
         let (notify, done) = oneshot::channel();
         let mut stream = self.stream.lock();
         let index = stream.submit()?;

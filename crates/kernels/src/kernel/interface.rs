@@ -6,6 +6,7 @@ pub(crate) struct Interface {
     pub bindings: Vec<Binding>,
     pub ports: Vec<Port>,
     pub params: Vec<Param>,
+    pub may_fault: bool,
     pub immediates: bool,
     pub enable_subgroups: bool,
 }
@@ -25,6 +26,8 @@ pub(crate) struct Binding {
 pub(crate) struct Port {
     pub name: &'static str,
     pub dtype: &'static str,
+    /// The WGSL type of an element.
+    pub register: &'static str,
     pub binding: usize,
     pub written: bool,
     /// Elements in a word.

@@ -1,4 +1,5 @@
 mod interface;
+mod link;
 mod render;
 
 pub(crate) use interface::{Binding, Interface, Param, Port};
@@ -62,7 +63,7 @@ impl Kernel {
     pub fn wgsl(&self) -> Result<String> {
         let Parts { template, interface, spec, .. } = &*self.0;
         render::render(template, interface, spec.context())
-            .map_err(|error| Error::Device(format!("cannot render {template}: {error:#}")))
+            .map_err(|error| Error::Device(format!("cannot render {template}: {error}")))
     }
 
     /// Whether parameters go by immediates. If not, they are a uniform bound after the storage bindings.

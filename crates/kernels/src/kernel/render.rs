@@ -5,6 +5,7 @@ use minijinja::value::{Serde, Value, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 
 use super::Interface;
+use super::link::link;
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -21,9 +22,17 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-pub(super) fn render(template: &str, interface: &Interface, spec: Value) -> Result<String, Error> {
-    let context = context! { interface => Value::from(Serde(interface)), ..spec };
-    Ok(reindent(&ENVIRONMENT.get_template(template)?.render(context)?))
+static SCALAR_LIBRARY: LazyLock<Result<String, String>> =
+    LazyLock::new(|| expand("scalar/all", context! {}));
+
+pub(super) fn render(template: &str, interface: &Interface, spec: Value) -> Result<String, String> {
+    let kernel = expand(template, context! { interface => Value::from(Serde(interface)), ..spec })?;
+    Ok(link(&kernel, SCALAR_LIBRARY.as_ref()?))
+}
+
+fn expand(template: &str, context: Value) -> Result<String, String> {
+    let source = ENVIRONMENT.get_template(template).and_then(|template| template.render(context));
+    source.map(|source| reindent(&source)).map_err(|error| format!("{error:#}"))
 }
 
 /// Macros cannot know how deep they are called, so the indentation is redone from the brackets.

@@ -2,8 +2,9 @@ use lanefold_core::{DType, Result};
 
 use super::window::{binding_groups, hull, window_start};
 use super::{Operand, Planner};
+use crate::fault::code_of;
 use crate::kernel::{Binding, Interface, Param, Port, Spec};
-use crate::{BUFFER_PADDING, Kernel, Launch, MAX_PARAM_BYTES, Window};
+use crate::{BUFFER_PADDING, Kernel, Launch, MAX_PARAM_BYTES, Source, Window};
 
 /// A value that a parameter block can hold.
 pub(crate) trait Scalar {
@@ -15,6 +16,13 @@ impl Scalar for u32 {
     const WGSL: &str = "u32";
     fn to_word(self) -> u32 {
         self
+    }
+}
+
+impl Scalar for i32 {
+    const WGSL: &str = "i32";
+    fn to_word(self) -> u32 {
+        self as u32
     }
 }
 
@@ -31,7 +39,7 @@ pub(crate) struct LaunchBuilder {
     interface: Interface,
     windows: Vec<Window>,
     params: Vec<u32>,
-    traffic: u64,
+    pub traffic: u64,
 }
 
 impl LaunchBuilder {
@@ -40,47 +48,57 @@ impl LaunchBuilder {
         self.interface.params.push(Param { name: name.into(), scalar: T::WGSL });
         self.params.push(value.to_word());
     }
+
+    /// Declares `raise_fault()`, for an index that is out of range.
+    pub(crate) fn may_fault(&mut self) {
+        self.interface.may_fault = true;
+    }
 }
 
 impl Planner<'_> {
-    /// Starts a launch over `operands`, moved `word` elements at a time.
+    /// Starts a launch over `operands`.
     ///
-    /// Each gets the parameter `<name>_offset`: the index in its binding of its first word.
-    pub(crate) fn bind(&self, operands: &[Operand], word: u32) -> Result<LaunchBuilder> {
+    /// Each gets the parameter `<name>_offset`: the index in its binding of its first access.
+    pub(crate) fn bind(&self, operands: &[Operand]) -> Result<LaunchBuilder> {
         let mut launch = LaunchBuilder::default();
-        let word_bytes = |operand: &Operand| word * operand.desc.dtype().size() as u32;
+        let bytes_of = |operand: &Operand| operand.access() * operand.dtype.size() as u32;
         for (binding, group) in binding_groups(operands).into_iter().enumerate() {
             let group = || group.iter().map(|&index| &operands[index]);
             let (first, bytes) = (group().next().expect("no group is empty"), hull(group()));
-            let start = window_start(self.caps, &bytes).ok_or_else(|| {
-                self.unsupported(format!("{} does not fit a binding", first.name))
-            })?;
+            let (source, start) =
+                first.source.zip(window_start(self.caps, &bytes)).ok_or_else(|| {
+                    self.unsupported(format!("{} does not fit a binding", first.label))
+                })?;
             let end = bytes.end.next_multiple_of(BUFFER_PADDING);
             let writable = group().any(|operand| operand.written);
-            launch.windows.push(Window { source: first.source, start, end, writable });
+            launch.windows.push(Window { source, start, end, writable });
             launch.interface.bindings.push(Binding {
                 writable,
-                atomic: group().any(|operand| operand.written && word_bytes(operand) < 4),
-                vector: group().map(word_bytes).fold(16, u32::min).div_ceil(4),
+                atomic: group().any(|operand| operand.written && bytes_of(operand) < 4),
+                vector: group().map(bytes_of).fold(16, u32::min).div_ceil(4),
             });
 
             for operand in group() {
-                let Operand { name, desc, written, .. } = *operand;
-                let (dtype, layout) = (desc.dtype(), desc.layout());
+                let Operand { name, dtype, written, raw, .. } = *operand;
+                let unsigned = ["u8", "u16", "u32", "i64"][dtype.size().ilog2() as usize];
                 launch.interface.ports.push(Port {
                     name,
-                    dtype: dtype.name(),
+                    dtype: if raw { unsigned } else { dtype.name() },
+                    register: operand.register(),
                     binding,
                     written,
-                    word,
-                    bits: 8 * word_bytes(operand),
-                    u32s: word_bytes(operand).div_ceil(4),
-                    native_pack: written && dtype == DType::F16 && self.caps.exact_f16_pack,
+                    word: operand.access(),
+                    bits: 8 * bytes_of(operand),
+                    u32s: bytes_of(operand).div_ceil(4),
+                    native_pack: written && !raw && dtype == DType::F16 && self.caps.exact_f16_pack,
                 });
-                let offset = (layout.offset() * dtype.size()) as u64 - start;
-                launch.param(format!("{name}_offset"), offset as u32 / word_bytes(operand));
-                launch.traffic += (layout.len() * dtype.size()) as u64;
+                let offset = operand.offset as u64 * dtype.size() as u64 - start;
+                launch.param(format!("{name}_offset"), offset as u32 / bytes_of(operand));
+                launch.traffic += operand.len() as u64 * dtype.size() as u64;
             }
+        }
+        for position in operands.iter().filter(|operand| operand.source.is_none()) {
+            launch.param(format!("{}_offset", position.name), position.offset as u32);
         }
         Ok(launch)
     }
@@ -93,10 +111,15 @@ impl Planner<'_> {
     /// Appends the launch to the plan. Its grid may have a few more than `workgroups`, which must idle.
     pub(crate) fn launch(
         &mut self,
-        launch: LaunchBuilder,
+        mut launch: LaunchBuilder,
         spec: impl Spec,
         workgroups: u32,
     ) -> Result<()> {
+        if launch.interface.may_fault {
+            launch.param("fault", code_of(self.op));
+            let (source, end) = (Source::Fault, BUFFER_PADDING);
+            launch.windows.push(Window { source, start: 0, end, writable: true });
+        }
         let LaunchBuilder { mut interface, windows, params, traffic } = launch;
         let (caps, param_bytes) = (self.caps, size_of_val(&params[..]));
         for (what, needed, limit) in [

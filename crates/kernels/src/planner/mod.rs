@@ -2,35 +2,19 @@
 
 mod alias;
 mod launch;
+mod operand;
+mod scratch;
 mod window;
 
 pub(crate) use launch::LaunchBuilder;
+pub(crate) use operand::{Axis, Operand, follow_memory, merge_axes, register, widened};
 pub(crate) use window::{WINDOW_ALIGNMENT, largest_window};
 
 use std::fmt::Display;
 
-use lanefold_core::{Desc, Error, Layout, Result};
+use lanefold_core::{Error, Result};
 
-use crate::{Caps, Plan, Source, Variant};
-
-/// A tensor that a launch reads or writes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Operand {
-    pub name: &'static str,
-    pub desc: Desc,
-    pub source: Source,
-    pub written: bool,
-}
-
-impl Operand {
-    pub(crate) fn layout(&self) -> &Layout {
-        self.desc.layout()
-    }
-
-    pub(crate) fn with_layout(self, layout: Layout) -> Self {
-        Self { desc: Desc::new(self.desc.dtype(), layout), ..self }
-    }
-}
+use crate::{Caps, Plan, Variant};
 
 /// Whether a variant can run, and if not, why.
 pub(crate) type Verdict = Result<(), &'static str>;
@@ -62,21 +46,26 @@ impl<'a> Planner<'a> {
     }
 
     /// Picks from `candidates`, which are listed best first.
+    ///
+    /// Only a plan's first choice has a name and can be forced. Later passes take their best.
     pub(crate) fn choose<V: Display>(&mut self, candidates: Vec<(V, Verdict)>) -> Result<V> {
-        if let Pick::Survey(variants) = &mut self.pick {
+        let mut pick = std::mem::replace(&mut self.pick, Pick::First);
+        if let Pick::Survey(variants) = &mut pick {
             variants.extend(candidates.iter().map(|(variant, verdict)| Variant {
                 name: variant.to_string(),
                 rejection: verdict.err(),
             }));
         }
         let last_objection = candidates.last().and_then(|(_, verdict)| verdict.err());
-        let found = candidates.into_iter().find(|(variant, verdict)| match self.pick {
+        let found = candidates.into_iter().find(|(variant, verdict)| match pick {
             Pick::Named(name) => variant.to_string() == name,
             Pick::First | Pick::Survey(_) => verdict.is_ok(),
         });
-        match (found, &self.pick) {
+        match (found, pick) {
             (Some((variant, Ok(()))), _) => {
-                self.plan.variant = variant.to_string();
+                if self.plan.variant.is_empty() {
+                    self.plan.variant = variant.to_string();
+                }
                 Ok(variant)
             }
             (Some((variant, Err(why))), _) => Err(self.unsupported(format!("{variant}: {why}"))),
@@ -87,9 +76,10 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(crate) fn scratch(&mut self, bytes: u64) -> Source {
-        self.plan.scratch.push(bytes);
-        Source::Scratch(self.plan.scratch.len() - 1)
+    /// `count` as kernels hold it. The last two u32s are kept to stand for no index.
+    pub(crate) fn countable(&self, what: &str, count: usize) -> Result<u32> {
+        let fits = u32::try_from(count).ok().filter(|&count| count < u32::MAX);
+        fits.ok_or_else(|| self.unsupported(format!("{count} {what} are too many to index")))
     }
 
     pub(crate) fn unsupported(&self, reason: impl Display) -> Error {

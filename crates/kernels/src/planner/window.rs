@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use lanefold_core::Result;
 
-use super::{Operand, Planner};
+use super::{Axis, Operand, Planner};
 use crate::{BUFFER_PADDING, Caps};
 
 /// Windows start at multiples of this, which every device accepts and every word divides.
 pub(crate) const WINDOW_ALIGNMENT: u64 = 256;
-
-/// Bounds the work of one launch, for display watchdogs, and keeps its counts within a `u32`.
-const MAX_LAUNCH_ELEMENTS: usize = 1 << 30;
 
 /// A call that needs more launches than this is absurdly large, and planning it would seem to hang.
 const MAX_PIECES: usize = 1 << 16;
@@ -29,7 +26,7 @@ pub(super) fn window_start(caps: &Caps, bytes: &Range<u64>) -> Option<u64> {
 
 /// The smallest range of bytes that covers all of `operands`.
 pub(super) fn hull<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Range<u64> {
-    let spans = operands.into_iter().map(|operand| operand.desc.byte_span());
+    let spans = operands.into_iter().map(|operand| operand.byte_span());
     spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
 }
 
@@ -39,7 +36,7 @@ pub(super) fn hull<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Range
 /// buffer share one binding.
 pub(super) fn binding_groups(operands: &[Operand]) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
-    for (index, operand) in operands.iter().enumerate() {
+    for (index, operand) in operands.iter().enumerate().filter(|(_, it)| it.source.is_some()) {
         let written = operands.iter().any(|other| other.written && other.source == operand.source);
         match groups.iter_mut().find(|group| written && operands[group[0]].source == operand.source)
         {
@@ -51,6 +48,28 @@ pub(super) fn binding_groups(operands: &[Operand]) -> Vec<Vec<usize>> {
 }
 
 impl Planner<'_> {
+    /// How many steps along `axis` of `operand` a lane may take, so that [`Planner::split`] can succeed.
+    pub(crate) fn steps_in_window(&self, operand: &Operand, axis: Axis) -> usize {
+        if operand.source.is_none() || window_start(self.caps, &operand.byte_span()).is_some() {
+            return usize::MAX;
+        }
+        // The other half is for the other axes, which would otherwise be cut very fine.
+        let step = axis.stride.unsigned_abs() as u64 * operand.dtype.size() as u64;
+        (largest_window(self.caps) / 2)
+            .checked_div(step)
+            .map_or(usize::MAX, |steps| steps.max(1) as usize)
+    }
+
+    /// Cuts `operand` along the axis across, into windows that each come with their first index.
+    pub(crate) fn windows_across(&self, operand: &Operand) -> Result<Vec<(u32, Operand)>> {
+        let len =
+            self.countable(&format!("slices of {}", operand.label), operand.across.len)? as usize;
+        let steps = self.steps_in_window(operand, operand.across);
+        let window =
+            |first| (first as u32, operand.clone().narrow_across(first, steps.min(len - first)));
+        Ok((0..len).step_by(steps).map(window).collect())
+    }
+
     /// Cuts `operands` into pieces that each make one launch, with at most `max_items` work items.
     ///
     /// The operands agree on their first `axes` axes, and each index into those is an independent item.
@@ -69,12 +88,9 @@ impl Planner<'_> {
             if pieces.len() >= MAX_PIECES {
                 return Err(self.unsupported(format!("it needs over {MAX_PIECES} launches")));
             }
-            let len = piece[0].desc.shape()[axis];
+            let len = piece[0].axes[axis].len;
             for (start, len) in [(len / 2, len - len / 2), (0, len / 2)] {
-                let narrow = |operand: &Operand| {
-                    Ok(operand.with_layout(operand.layout().narrow(axis, start, len)?))
-                };
-                pending.push(piece.iter().map(narrow).collect::<Result<_>>()?);
+                pending.push(piece.iter().map(|it| it.clone().narrow(axis, start, len)).collect());
             }
         }
         Ok(pieces)
@@ -86,7 +102,7 @@ impl Planner<'_> {
         axes: usize,
         max_items: u64,
     ) -> Result<Option<usize>> {
-        let lens = &piece[0].desc.shape()[..axes];
+        let lens = &piece[0].shape()[..axes];
         for group in binding_groups(piece) {
             let group = || group.iter().map(|&index| &piece[index]);
             let bytes = hull(group());
@@ -94,12 +110,14 @@ impl Planner<'_> {
                 continue;
             }
             let reach = |axis: usize| {
-                let stride = group().map(|operand| operand.layout().strides()[axis].unsigned_abs());
+                let stride = group().map(|operand| operand.axes[axis].stride.unsigned_abs());
                 stride.max().unwrap_or(0) * (lens[axis] - 1)
             };
             let longest = (0..axes).filter(|&axis| reach(axis) > 0).max_by_key(|&axis| reach(axis));
             return longest.map(Some).ok_or_else(|| {
-                let names = group().map(|operand| operand.name).collect::<Vec<_>>().join(" and ");
+                let mut names: Vec<_> = group().map(|operand| operand.label).collect();
+                names.dedup();
+                let names = names.join(" and ");
                 let (spans, limit) = (
                     bytes.end - bytes.start / WINDOW_ALIGNMENT * WINDOW_ALIGNMENT,
                     largest_window(self.caps),
@@ -109,8 +127,7 @@ impl Planner<'_> {
                 ))
             });
         }
-        let too_much = lens.iter().product::<usize>() as u64 > max_items
-            || piece.iter().any(|operand| operand.layout().len() > MAX_LAUNCH_ELEMENTS);
+        let too_much = lens.iter().product::<usize>() as u64 > max_items;
         Ok(lens.iter().position(|&len| too_much && len > 1))
     }
 }

@@ -1,13 +1,10 @@
 use std::fmt;
 
-use lanefold_core::DType;
+use lanefold_core::{DType, Result};
 
-use super::{Fold, Route, Rows, Walk};
+use super::{Fold, Route, Rows, Walk, widest_word};
 use crate::Caps;
-use crate::planner::Verdict;
-
-/// The widest load that a lane can make.
-const MAX_WORD_BYTES: usize = 16;
+use crate::planner::{Planner, Verdict};
 
 /// Words that a lane should have in flight, to hide the latency of memory and share the cost of the fold.
 const WORDS_PER_LANE: u64 = 4;
@@ -37,28 +34,59 @@ impl fmt::Display for Tiling {
     }
 }
 
+/// A tiling for a kernel that needs a row's words again after a fold.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Holding {
+    pub tiling: Tiling,
+    /// It keeps them in registers, rather than walk the row again.
+    pub held: bool,
+}
+
+impl fmt::Display for Holding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.tiling, if self.held { "held" } else { "rewalked" })
+    }
+}
+
 impl Rows {
+    /// Chooses among [`Rows::tilings`], each both held and walked again.
+    pub(crate) fn choose_holding(&self, planner: &mut Planner<'_>, folds: u32) -> Result<Holding> {
+        let both = |(tiling, verdict): (Tiling, Verdict)| {
+            [
+                (Holding { tiling, held: true }, verdict.and(tiling.walk.can_hold())),
+                (Holding { tiling, held: false }, verdict),
+            ]
+        };
+        planner.choose(self.tilings(planner.caps, folds).into_iter().flat_map(both).collect())
+    }
+
     /// The tilings worth considering for a kernel that folds `folds` times, best first.
     ///
     /// The widest word that fits comes with every route and a spread of lane counts; the others once each.
     pub(crate) fn tilings(&self, caps: &Caps, folds: u32) -> Vec<(Tiling, Verdict)> {
-        let sizes = self.operands.iter().map(|operand| operand.desc.dtype().size());
-        let widest = MAX_WORD_BYTES / sizes.fold(MAX_WORD_BYTES, usize::min);
+        let (lead, widest) = (&self.operands[0], widest_word(&self.operands[0]));
+        // Each size of word multiplies the kernels that a changing width goes through.
+        let worthwhile = |&word: &u32| {
+            !self.ragged || [1, widest].contains(&word) || word as usize * lead.dtype.size() == 4
+        };
         // bf16 converts in integer arithmetic, and measures 4% faster with twice the rows in a workgroup.
         let mut workgroups = [Fold::MIN_WORKGROUP, Fold::large_workgroup(caps)];
-        if self.operands.iter().any(|operand| operand.desc.dtype() == DType::BF16) {
+        if self.operands.iter().any(|operand| operand.dtype == DType::BF16) {
             workgroups.reverse();
         }
         let [workgroup, other_workgroup] = workgroups;
 
         let mut tilings = Vec::new();
         let mut explored = false;
-        for word in (0..=widest.ilog2()).rev().map(|log| 1 << log) {
-            let (words, fits) = (self.width.div_ceil(word as usize) as u64, self.admit(word));
+        for word in (0..=widest.ilog2()).rev().map(|log| 1 << log).filter(worthwhile) {
+            let (length, fits) = (self.width.div_ceil(word as usize) as u64, self.admit(word));
+            let words = if self.ragged { Walk::size_class(length) } else { length };
             let mut consider = |route, lanes, workgroup| {
-                let (fold, walk) =
-                    (Fold::new(caps, route, lanes, workgroup), Walk::new(words, lanes));
-                let verdict = fits.and(walk.admit()).and(fold.admit(caps, folds));
+                let (fold, walk) = (
+                    Fold::new(caps, route, lanes, workgroup),
+                    Walk::new(words, lanes, self.ragged),
+                );
+                let verdict = fits.and(Walk::admit(length, lanes)).and(fold.admit(caps, folds));
                 tilings.push((Tiling { word, fold, walk }, verdict));
             };
             let best = best_lanes(caps, self.count as u64, words);

@@ -65,8 +65,8 @@ impl Probe {
         let input = Array::from_values(DType::F32, &shape, values)?;
 
         let mut planner = Planner::new("self-check", caps, Pick::First)?;
-        let tiling = Tiling { word: 1, fold, walk: Walk::new(lanes as u64, fold.lanes) };
-        let rows = Rows::new(&operands(&input, &expected), &shape)?;
+        let tiling = Tiling { word: 1, fold, walk: Walk::new(lanes as u64, fold.lanes, false) };
+        let rows = Rows::new(operands(&input, &expected).into());
         rows.launch(&mut planner, &tiling, |_, addressing| ProbeFold { fold, addressing })?;
         Ok(Self { plan: planner.finish(), input, expected })
     }
@@ -84,7 +84,8 @@ impl Probe {
         let expected = Array::from_values(DType::F16, &[pairs, 2], values)?;
 
         let mut planner = Planner::new("self-check", caps, Pick::First)?;
-        let mut launch = planner.bind(&operands(&input, &expected), 2)?;
+        let mut launch =
+            planner.bind(&operands(&input, &expected).map(|operand| operand.in_words(2)))?;
         launch.param("words", pairs as u32);
         planner.launch(launch, ProbePack {}, 1)?;
         Ok(Self { plan: planner.finish(), input, expected })
@@ -92,8 +93,6 @@ impl Probe {
 }
 
 fn operands(input: &Array, output: &Array) -> [Operand; 2] {
-    [
-        Operand { name: "input", desc: *input.desc(), source: Source::Operand(0), written: false },
-        Operand { name: "output", desc: *output.desc(), source: Source::Operand(1), written: true },
-    ]
+    let output = Operand::new("output", output.desc(), Source::Operand(1));
+    [Operand::new("input", input.desc(), Source::Operand(0)), output.written_as("output")]
 }

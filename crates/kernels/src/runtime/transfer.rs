@@ -48,15 +48,10 @@ pub(crate) fn copy_into_plan(
         largest_window(planner.caps).min(largest_grid) / WINDOW_ALIGNMENT * WINDOW_ALIGNMENT;
     for done in (0..bytes).step_by(chunk as usize) {
         let len = chunk.min(bytes - done);
-        let source = Operand {
-            name: "source",
-            desc: u32s(start + done, len)?,
-            source: from,
-            written: false,
-        };
-        let target = Operand { name: "target", desc: u32s(done, len)?, source: to, written: true };
+        let source = u32s("source", from, start + done, len)?.in_words(4);
+        let target = u32s("target", to, done, len)?.written_as("target").in_words(4);
         let words = (len / BUFFER_PADDING) as u32;
-        let mut launch = planner.bind(&[source, target], 4)?;
+        let mut launch = planner.bind(&[source, target])?;
         launch.param("words", words);
         planner.launch(launch, CopyWords { workgroup }, words.div_ceil(workgroup))?;
     }
@@ -75,15 +70,15 @@ pub fn plan_patch(caps: &Caps, offset: u64, data: &[u8]) -> Result<Plan> {
     bits[within].copy_from_slice(data);
 
     let mut planner = Planner::new("write", caps, Pick::First)?;
-    let desc = u32s(offset - skipped as u64, 4)?;
-    let target = Operand { name: "target", desc, source: Source::Operand(0), written: true };
-    let mut launch = planner.bind(&[target], 1)?;
+    let target = u32s("target", Source::Operand(0), offset - skipped as u64, 4)?;
+    let mut launch = planner.bind(&[target.written_as("target")])?;
     launch.param("mask", u32::from_le_bytes(mask));
     launch.param("bits", u32::from_le_bytes(bits));
     planner.launch(launch, Patch {}, 1)?;
     Ok(planner.finish())
 }
 
-fn u32s(start: u64, bytes: u64) -> Result<Desc> {
-    Ok(Desc::new(DType::U32, Layout::new(&[(bytes / 4) as usize], &[1], (start / 4) as usize)?))
+fn u32s(name: &'static str, source: Source, start: u64, bytes: u64) -> Result<Operand> {
+    let layout = Layout::new(&[(bytes / 4) as usize], &[1], (start / 4) as usize)?;
+    Ok(Operand::new(name, &Desc::new(DType::U32, layout), source))
 }

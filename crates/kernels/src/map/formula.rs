@@ -1,0 +1,102 @@
+//! A map's steps with the operands that they read, and how to cut one that is too much for a kernel.
+
+use std::collections::BTreeSet;
+
+use lanefold_core::Result;
+use lanefold_core::op::{Map, Node, Step};
+
+use crate::planner::Operand;
+
+/// Every step and input bears on the result, which is the last step. A position is an input like any other.
+pub(super) struct Formula {
+    pub steps: Vec<Step>,
+    pub inputs: Vec<Operand>,
+    /// What earlier passes made, among the inputs.
+    made: Vec<Operand>,
+}
+
+/// What one kernel has room for. Parameters are counted in `u32`s.
+pub(super) struct Budget {
+    pub inputs: usize,
+    pub params: usize,
+    pub per_input: usize,
+}
+
+impl Formula {
+    pub(super) fn new(op: &Map, inputs: Vec<Operand>, shape: &[usize]) -> Result<Self> {
+        let mut steps = op.steps(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
+        for step in steps.iter_mut().filter(|step| step.node == Node::Position) {
+            step.node = Node::Input(inputs.len());
+        }
+        let inputs = inputs.into_iter().map(|input| input.broadcast(shape));
+        let inputs = inputs.chain([Operand::counter("position", shape, |_| true)]).collect();
+        let whole = Self { steps, inputs, made: Vec::new() };
+        Ok(whole.up_to(whole.result()))
+    }
+
+    pub(super) fn result(&self) -> usize {
+        self.steps.len() - 1
+    }
+
+    /// The formula for one step alone.
+    pub(super) fn up_to(&self, result: usize) -> Self {
+        let mut needed = vec![false; result + 1];
+        needed[result] = true;
+        for index in (0..=result).rev() {
+            for argument in self.steps[index].node.arguments() {
+                needed[argument] |= needed[index];
+            }
+        }
+        let mut part = Self { steps: Vec::new(), inputs: Vec::new(), made: Vec::new() };
+        let mut places = vec![0; result + 1];
+        for index in (0..=result).filter(|&index| needed[index]) {
+            let Step { node, dtype } = self.steps[index];
+            let node = match node {
+                Node::Input(input) => {
+                    part.inputs.push(self.inputs[input].clone());
+                    Node::Input(part.inputs.len() - 1)
+                }
+                node => node.map_arguments(|argument| places[argument]),
+            };
+            places[index] = part.steps.len();
+            part.steps.push(Step { node, dtype });
+        }
+        part
+    }
+
+    /// The last step that one kernel can compute, if that would be progress.
+    pub(super) fn last_step_within(&self, budget: &Budget) -> Option<usize> {
+        let is_input = |leaf: &&usize| matches!(self.steps[**leaf].node, Node::Input(_));
+        let fits = |leaves: &BTreeSet<usize>| {
+            let inputs = leaves.iter().filter(is_input).count();
+            let constants = leaves.len() - inputs;
+            inputs <= budget.inputs && inputs * budget.per_input + 2 * constants <= budget.params
+        };
+        // The inputs and constants that each step depends on, while they fit.
+        let (mut leaves, mut last): (Vec<Option<BTreeSet<_>>>, _) = (Vec::new(), None);
+        for (index, step) in self.steps.iter().enumerate() {
+            let arguments = step.node.arguments();
+            let own = BTreeSet::from_iter(arguments.is_empty().then_some(index));
+            let all = arguments
+                .iter()
+                .try_fold(own, |all, &argument| Some(&all | leaves[argument].as_ref()?));
+            leaves.push(all.filter(fits));
+            if leaves[index].is_some() && (!arguments.is_empty() || index == self.result()) {
+                last = Some(index);
+            }
+        }
+        last
+    }
+
+    /// Reads `step` from `scratch` from now on. Gives back the earlier scratch that is then not needed.
+    pub(super) fn replace(&mut self, step: usize, scratch: Operand) -> Vec<Operand> {
+        self.steps[step].node = Node::Input(self.inputs.len());
+        self.inputs.push(scratch.clone());
+        self.made.push(scratch);
+        let rest = self.up_to(self.result());
+        let is_read = |scratch: &Operand| rest.inputs.iter().any(|input| input.is(scratch));
+        let (made, spare) = std::mem::take(&mut self.made).into_iter().partition(is_read);
+        *self = Self { made, ..rest };
+        spare
+    }
+}

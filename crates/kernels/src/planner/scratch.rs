@@ -1,0 +1,38 @@
+use lanefold_core::{DType, Result};
+
+use super::{Operand, Planner, largest_window};
+use crate::Source;
+
+impl Planner<'_> {
+    pub(super) fn scratch(&mut self, bytes: u64) -> Result<Source> {
+        let limit = self.caps.buffer_bytes;
+        if bytes > limit {
+            let reason = format!("it needs {bytes} bytes of scratch, and a buffer holds {limit}");
+            return Err(self.unsupported(reason));
+        }
+        self.plan.scratch.push(bytes);
+        Ok(Source::Scratch(self.plan.scratch.len() - 1))
+    }
+
+    /// A contiguous tensor that lives as long as the call.
+    pub(crate) fn temporary(&mut self, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        let layout = Operand::counter("scratch", shape, |_| true);
+        let source = Some(self.scratch(layout.len() as u64 * dtype.size() as u64)?);
+        Ok(Operand { dtype, source, ..layout })
+    }
+
+    /// A [`Planner::temporary`] that a later pass can take several steps along `axis` of, in one binding.
+    pub(crate) fn partials(
+        &mut self,
+        dtype: DType,
+        shape: &[usize],
+        axis: usize,
+    ) -> Result<Operand> {
+        let step = shape[axis + 1..].iter().product::<usize>() as u64 * dtype.size() as u64;
+        if step <= largest_window(self.caps) / 8 {
+            return self.temporary(dtype, shape);
+        }
+        let turned = [&shape[..axis], &shape[axis + 1..], &[shape[axis]]].concat();
+        Ok(self.temporary(dtype, &turned)?.move_axis(shape.len() - 1, axis))
+    }
+}
