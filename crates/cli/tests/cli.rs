@@ -68,6 +68,68 @@ fn write_changed(path: &Path, change: impl Fn(&str, Tensor) -> Option<Tensor>) -
     Ok(save(path, changed.iter().map(|(name, tensor)| (name.as_str(), tensor)))?)
 }
 
+/// Runs an op on the CPU, on tensors given as a name, a dtype, a shape and values, and gives each output's
+/// name and values.
+fn run_on(
+    args: &str,
+    inputs: &[(&str, DType, &[usize], &[f64])],
+) -> Result<Vec<(String, Vec<f64>)>> {
+    let folder = tempdir()?;
+    let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
+    let mut tensors = Vec::new();
+    for &(name, dtype, shape, values) in inputs {
+        let array = Array::from_values(dtype, shape, values.iter().copied())?;
+        tensors.push((name, Tensor::from_array(&Device::cpu(), &array)?));
+    }
+    save(&input, tensors.iter().map(|(name, tensor)| (*name, tensor)))?;
+
+    let report = json(&mut run(&format!("{args} --device cpu"), &input, &output));
+    let names = report["outputs"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
+    names.map(|name| Ok((name.into(), load(&output, name)?.to_f64()))).collect()
+}
+
+fn named(name: &str, values: &[f64]) -> (String, Vec<f64>) {
+    (name.into(), values.into())
+}
+
+#[test]
+fn run_finds_optional_inputs_by_name() -> Result<()> {
+    let row = |name, values| (name, DType::F32, &[2][..], values);
+    let (input, norm) = (row("input", &[3.0, -3.0][..]), "rms_norm --attr epsilon=0");
+    assert_eq!(run_on(norm, &[input])?, [named("output", &[1.0, -1.0])]);
+    let bias = row("bias", &[10.0, 20.0]);
+    assert_eq!(run_on(norm, &[bias, input])?, [named("output", &[11.0, 19.0])]);
+    let (weight, residual) = (row("weight", &[2.0, 3.0]), row("residual", &[-7.0, 7.0]));
+    assert_eq!(
+        run_on(norm, &[weight, residual, input])?,
+        [named("output", &[-2.0, 3.0]), named("sum", &[-4.0, 4.0])]
+    );
+    let parts = [row("x2", &[5.0, 6.0]), row("x0", &[1.0, 2.0]), row("x1", &[3.0, 4.0])];
+    assert_eq!(run_on("concat", &parts)?, [named("output", &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])]);
+    Ok(())
+}
+
+#[test]
+fn run_takes_attributes_of_each_kind_and_writes_every_output() -> Result<()> {
+    let input = ("input", DType::F16, &[2, 3][..], &[1.0, 5.5, 3.0, 4.0, 2.0, 6.0][..]);
+    assert_eq!(
+        run_on("topk --attr k=2 --attr largest=false", &[input])?,
+        [named("values", &[1.0, 3.0, 2.0, 4.0]), named("indices", &[0.0, 2.0, 1.0, 0.0])]
+    );
+    assert_eq!(run_on("sum --attr axes=-2", &[input])?, [named("output", &[5.0, 7.5, 9.0])]);
+    assert_eq!(run_on("sum --attr axes=0,1", &[input])?, [named("output", &[21.5])]);
+    assert_eq!(
+        run_on("cast --attr dtype=u8", &[input])?,
+        [named("output", &[1.0, 5.0, 3.0, 4.0, 2.0, 6.0])]
+    );
+    let index = ("index", DType::I64, &[1][..], &[2.0][..]);
+    assert_eq!(
+        run_on("index_select --attr axis=1", &[input, index])?,
+        [named("output", &[3.0, 6.0])]
+    );
+    Ok(())
+}
+
 #[test]
 fn run_matches_every_stored_case_under_every_profile() -> Result<()> {
     let folder = tempdir()?;
@@ -240,4 +302,25 @@ fn bench_reports_each_variant_against_the_copy() {
         assert!((share * copy / speed - 1.0).abs() < 1e-9 && row["variant"].is_string(), "{row}");
     }
     assert_fails(&mut lanefold("bench nothing-like-it"), 1, "no benchmark has `nothing-like-it`");
+}
+
+#[test]
+fn bench_caps_variants_and_owns_up_to_a_quick_run() {
+    let args = "bench 4096x4x4096/f16 --max-variants 2 --quick";
+    let report = json(&mut lanefold(args));
+    let [first, second] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert!(first["variant"] != second["variant"] && report["quick"] == true, "{report}");
+    let text = lanefold("bench relu --quick --device cpu").output().unwrap().stdout;
+    assert!(String::from_utf8_lossy(&text).contains("quick run"));
+    assert_fails(&mut lanefold("bench --max-variants 0"), 2, "--max-variants");
+}
+
+#[test]
+fn bench_runs_what_any_filter_matches_and_refuses_one_that_matches_nothing() {
+    let report = json(&mut lanefold("bench topk sum_all/16384x4096/f16 pack --device cpu"));
+    let rows = report["results"].as_array().unwrap();
+    let names: Vec<_> = rows.iter().map(|row| &row["name"]).collect();
+    assert_eq!(names, ["sum_all/64x4096/f16", "topk/64x1024/f32", "pack/32x2x4096/f16"]);
+    assert!(rows.iter().all(|row| row["gb_per_s"].is_f64()), "{report}");
+    assert_fails(&mut lanefold("bench topk topq --device cpu"), 1, "no benchmark has `topq`");
 }

@@ -1,131 +1,96 @@
 use anyhow::{Context, Result};
-use lanefold::{Array, DType, Device, Gpu, Op, Tensor};
-use lanefold_conformance::{Expected, Operand, normal};
+use lanefold::{Device, Gpu, Tensor};
 use lanefold_core::View;
 use lanefold_kernels::Call;
 
-use super::workloads::Workload;
+use super::sample::Sample;
+use super::stock::{Operands, Stock};
+use super::timer::Timer;
+use super::workload::{Measure, Workload};
 
-/// Random data repeats after this many elements: a prime, so that no two rows are alike.
-const RANDOM_PERIOD: usize = 1_000_003;
-
-/// Indices of the independent axis in each sample.
-const SAMPLE_LEN: usize = 3;
-
-/// A workload's tensors on a device.
-pub(super) struct Staged {
+/// A workload's operands on a device.
+pub(super) struct Staged<'a> {
+    workload: &'a Workload,
     device: Device,
-    op: Op,
-    inputs: Vec<Tensor>,
-    outputs: Vec<Tensor>,
+    /// Calls take these in turn, so that none finds its operands in the cache.
+    sets: Vec<Operands>,
+    /// Of the first set.
     samples: Vec<Sample>,
+    /// The valid ones, best first. The CPU has none.
+    pub variants: Vec<String>,
 }
 
-/// A slice of the outputs. The reference is too slow to check them whole.
-struct Sample {
-    outputs: Vec<Tensor>,
-    expected: Expected,
-}
-
-impl Staged {
-    pub(super) fn new(workload: &Workload, device: &Device) -> Result<Self> {
-        let case = workload.case()?;
-        let random = |(operand, seed): (&Operand, u64)| {
-            random_tensor(device, operand.desc().dtype(), operand.desc().shape(), seed)
+impl<'a> Staged<'a> {
+    /// At least `reuse_bytes` of traffic will pass between two uses of a byte.
+    pub(super) fn new(workload: &'a Workload, stock: &mut Stock, reuse_bytes: u64) -> Result<Self> {
+        let count = match workload.measure {
+            Measure::Bandwidth => reuse_bytes.div_ceil(workload.traffic),
+            Measure::HostTime => 1,
         };
-        let empty = |operand: &Operand| {
-            Tensor::empty(device, operand.desc().dtype(), operand.desc().shape())
-        };
-        let inputs = case.inputs().iter().zip(1..).map(random).collect::<Result<Vec<_>>>()?;
-        let outputs = case.outputs().iter().map(empty).collect::<Result<Vec<_>, _>>()?;
-
-        let len = SAMPLE_LEN.min(workload.len());
-        let (small, last) = (workload.with_len(len).case()?, workload.len() - len);
-        let sample = |start| {
-            let inputs = read(&slices(&inputs, small.inputs(), start)?)?;
-            let outputs = slices(&outputs, small.outputs(), start)?;
-            Ok(Sample { outputs, expected: Expected::new(case.op(), &inputs)? })
-        };
-        let samples = [0, last / 2, last].into_iter().map(sample).collect::<Result<_>>()?;
-        Ok(Self { device: device.clone(), op: case.op().clone(), inputs, outputs, samples })
+        let (sets, device) = (stock.sets(workload, count)?, stock.device().clone());
+        let mut variants = Vec::new();
+        if let Some(gpu) = device.downcast::<Gpu>() {
+            let call = Call::on_views(&workload.op, &sets[0].inputs, &sets[0].outputs);
+            let all = call.variants(gpu.caps())?.into_iter();
+            variants.extend(all.filter(|it| it.rejection.is_none()).map(|it| it.name));
+        }
+        Ok(Self { workload, device, samples: Sample::all(workload, &sets[0])?, sets, variants })
     }
 
-    /// Every operand's bytes, once.
-    pub(super) fn traffic(&self) -> u64 {
-        self.inputs.iter().chain(&self.outputs).map(|tensor| tensor.view().buffer().len()).sum()
-    }
-
-    /// The valid variants, best first. The CPU has none.
-    pub(super) fn variants(&self) -> Result<Vec<String>> {
-        let Some(gpu) = self.device.downcast::<Gpu>() else { return Ok(Vec::new()) };
-        let call = Call::on_views(&self.op, &views(&self.inputs), &views(&self.outputs));
-        let valid =
-            call.variants(gpu.caps())?.into_iter().filter(|variant| variant.rejection.is_none());
-        Ok(valid.map(|variant| variant.name).collect())
-    }
-
-    pub(super) fn run(&self, variant: Option<&String>) -> lanefold::Result<()> {
-        let (inputs, outputs) = (views(&self.inputs), views(&self.outputs));
-        match variant.zip(self.device.downcast::<Gpu>()) {
-            Some((variant, gpu)) => gpu.run_variant(variant, &self.op, &inputs, &outputs),
-            None => self.device.backend().run(&self.op, &inputs, &outputs),
+    /// Runs the variant of this rank on the operands whose turn it is.
+    pub(super) fn run(&self, rank: usize, turn: usize) -> lanefold::Result<()> {
+        let (op, Operands { inputs, outputs, .. }) =
+            (&self.workload.op, &self.sets[turn % self.sets.len()]);
+        // The first is not forced, so that it is timed the way that users reach it.
+        match self.device.downcast::<Gpu>().filter(|_| rank > 0) {
+            Some(gpu) => gpu.run_variant(&self.variants[rank], op, inputs, outputs),
+            None => self.device.backend().run(op, inputs, outputs),
         }
     }
 
-    /// Runs the op as a `Tensor` method does, into new outputs.
-    pub(super) fn run_allocating(&self) -> lanefold::Result<()> {
-        Tensor::apply(&self.op, &self.inputs.iter().collect::<Vec<_>>()).map(drop)
+    pub(super) fn check(&self, rank: usize) -> Result<()> {
+        self.samples.iter().try_for_each(|sample| sample.poison(&self.device))?;
+        self.run(rank, 0)?;
+        let compare = |sample: &Sample| sample.compare(&self.device);
+        self.samples.iter().try_for_each(compare).context("the result is wrong")
     }
 
-    /// Runs a variant once, into samples filled with NaN, and compares them with the reference.
-    pub(super) fn check(&self, variant: Option<&String>) -> Result<()> {
-        for view in self.samples.iter().flat_map(|sample| views(&sample.outputs)) {
-            let span = view.desc().byte_span();
-            let poison = vec![0xff; (span.end - span.start) as usize];
-            self.device.backend().write(view.buffer(), span.start, &poison)?;
+    /// Seconds a call.
+    pub(super) fn time(&self, rank: usize, timer: &mut Timer) -> Result<f64> {
+        if self.workload.measure == Measure::HostTime {
+            let tensor = |view: &View| Tensor::from_view(&self.device, view.clone());
+            let inputs: Vec<_> = self.sets[0].inputs.iter().map(tensor).collect();
+            let inputs: Vec<_> = inputs.iter().collect();
+            return Ok(timer.on_host(|| Tensor::apply(&self.workload.op, &inputs).map(drop))?);
         }
-        self.run(variant)?;
-        for Sample { outputs, expected } in &self.samples {
-            let name = variant.map_or("the default variant", String::as_str);
-            expected.compare(&read(outputs)?).with_context(|| format!("{name} is wrong"))?;
+        let mut turn = 0;
+        Ok(timer.on_device(|| {
+            turn += 1;
+            self.run(rank, turn)
+        })?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::workloads;
+
+    #[test]
+    fn operands_rotate_through_enough_separate_memory() -> Result<()> {
+        const REUSE_BYTES: u64 = 1 << 20;
+        let mut stock = Stock::new(&Device::cpu());
+        for workload in workloads::all(4096)?.iter().filter(|it| it.measure == Measure::Bandwidth) {
+            let sets = Staged::new(workload, &mut stock, REUSE_BYTES)?.sets;
+            assert!(sets.len() as u64 * workload.traffic >= REUSE_BYTES, "{}", workload.name);
+            let views: Vec<_> = (sets.iter().enumerate())
+                .flat_map(|(at, set)| set.inputs.iter().chain(&set.outputs).map(move |it| (at, it)))
+                .collect();
+            for (set, view) in &views {
+                let mut sharers = views.iter().filter(|(_, it)| it.buffer().is(view.buffer()));
+                assert!(sharers.all(|(other, _)| other == set), "{}", workload.name);
+            }
         }
         Ok(())
     }
-}
-
-pub(super) fn random_tensor(
-    device: &Device,
-    dtype: DType,
-    shape: &[usize],
-    seed: u64,
-) -> Result<Tensor> {
-    let tensor = Tensor::empty(device, dtype, shape)?;
-    let period = RANDOM_PERIOD.min(shape.iter().product());
-    let tile = Array::from_values(dtype, &[period], normal(seed).take(period))?;
-    let (buffer, tile) = (tensor.view().buffer(), tile.bytes());
-    for start in (0..buffer.len()).step_by(tile.len()) {
-        let len = tile.len().min((buffer.len() - start) as usize);
-        device.backend().write(buffer, start, &tile[..len])?;
-    }
-    Ok(tensor)
-}
-
-/// Cuts each tensor down to its shape in a smaller call, from `start` along the axis that differs.
-fn slices(tensors: &[Tensor], smaller: &[Operand], start: usize) -> lanefold::Result<Vec<Tensor>> {
-    let slice = |(tensor, small): (&Tensor, &Operand)| {
-        let small = small.desc().shape();
-        match (0..small.len()).find(|&axis| small[axis] != tensor.shape()[axis]) {
-            Some(axis) => tensor.narrow(axis, start, small[axis]),
-            None => Ok(tensor.clone()),
-        }
-    };
-    tensors.iter().zip(smaller).map(slice).collect()
-}
-
-fn read(tensors: &[Tensor]) -> lanefold::Result<Vec<Array>> {
-    tensors.iter().map(|tensor| tensor.read().wait()).collect()
-}
-
-fn views(tensors: &[Tensor]) -> Vec<View> {
-    tensors.iter().map(|tensor| tensor.view().clone()).collect()
 }

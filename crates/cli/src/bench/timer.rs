@@ -5,63 +5,108 @@ use lanefold::{Device, Result};
 /// Long enough that the jitter of one wake-up is lost in it.
 const BATCH: Duration = Duration::from_millis(10);
 
+/// The fewest that have a median.
+const MIN_BATCHES: u32 = 3;
+
+/// A GPU keeps its clocks through a pause this short.
+const SHORT_PAUSE: Duration = Duration::from_millis(30);
+
 /// Calls in a batch of host timing: enough for many submits.
 const HOST_CALLS: u32 = 4096;
 
-/// Times a call by the wall clock, as the median over batches.
+/// How long a [`Timer`] spends on a call.
 #[derive(Clone, Copy)]
-pub(super) struct Timer {
+pub(super) struct Pace {
     warm_up: Duration,
-    batches: usize,
+    batches: u32,
 }
 
-impl Timer {
+impl Pace {
     /// An idle GPU drops its clocks, and takes about half a second of work to raise them. One at its
     /// power limit dips for a quarter of a second at a time, which the batches must outlast.
     pub(super) const STEADY: Self = Self { warm_up: Duration::from_millis(600), batches: 51 };
 
-    /// For a CPU, which has no clocks to raise.
-    pub(super) const BRIEF: Self = Self { warm_up: Duration::ZERO, batches: 3 };
+    /// For a sweep of many variants. It does not outlast a dip.
+    pub(super) const QUICK: Self = Self { batches: 7, ..Self::STEADY };
 
-    pub(super) fn warm_up(self, device: &Device, call: impl Fn() -> Result<()>) -> Result<()> {
-        let started = Instant::now();
-        while started.elapsed() < self.warm_up {
-            call()?;
-        }
-        device.sync().wait()
+    /// For a CPU, which has no clocks to raise.
+    pub(super) const BRIEF: Self = Self { warm_up: Duration::ZERO, batches: MIN_BATCHES };
+}
+
+/// Times calls by the wall clock, as the median over batches.
+pub(super) struct Timer {
+    device: Device,
+    pace: Pace,
+    /// When the device last ended a spell of steady work.
+    busy_until: Option<Instant>,
+}
+
+impl Timer {
+    pub(super) fn new(device: &Device, pace: Pace) -> Self {
+        Self { device: device.clone(), pace, busy_until: None }
     }
 
     /// Seconds a call, with the device never idle: each batch is queued before the last is awaited.
-    pub(super) fn on_device(self, device: &Device, call: impl Fn() -> Result<()>) -> Result<f64> {
-        let queue = |calls| (0..calls).try_for_each(|_| call()).map(|()| device.sync());
-        let mut calls = 1_u32;
-        loop {
+    pub(super) fn on_device(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+        self.warm_up(&mut call)?;
+        let mut queue = |calls| (0..calls).try_for_each(|_| call()).map(|()| self.device.sync());
+        let mut trial = |calls| {
             let started = Instant::now();
-            queue(calls)?.wait()?;
-            if started.elapsed() >= BATCH {
-                break;
+            queue(calls)?.wait().map(|()| started.elapsed())
+        };
+        let mut calls = 1_u32;
+        let batch = loop {
+            // The faster of two, so that one stall cannot leave the batches too short.
+            let elapsed = trial(calls)?.min(trial(calls)?);
+            if elapsed >= BATCH {
+                break elapsed;
             }
-            calls *= 2;
-        }
+            calls = (f64::from(calls) * 1.05 * BATCH.div_duration_f64(elapsed)).ceil() as u32;
+        };
+        // A call that is longer than a batch needs fewer of them to cover the same time.
+        let batches = if calls > 1 {
+            self.pace.batches
+        } else {
+            ((BATCH * self.pace.batches).div_duration_f64(batch) as u32).max(MIN_BATCHES)
+        };
 
         let (mut running, mut ends) = (queue(calls)?, Vec::new());
-        for _ in 0..=self.batches {
+        for _ in 0..=batches {
             std::mem::replace(&mut running, queue(calls)?).wait()?;
             ends.push(Instant::now());
         }
         running.wait()?;
+        self.busy_until = Some(Instant::now());
         Ok(median(ends.windows(2).map(|pair| pair[1] - pair[0]).collect()) / f64::from(calls))
     }
 
     /// Seconds a call, from the first call until the last has been encoded and submitted.
-    pub(super) fn on_host(self, device: &Device, call: impl Fn() -> Result<()>) -> Result<f64> {
+    pub(super) fn on_host(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+        self.warm_up(&mut call)?;
         let batch = |_| {
             let started = Instant::now();
             (0..HOST_CALLS).try_for_each(|_| call())?;
-            let (done, elapsed) = (device.sync(), started.elapsed());
+            let (done, elapsed) = (self.device.sync(), started.elapsed());
             done.wait().map(|()| elapsed)
         };
-        Ok(median((0..self.batches).map(batch).collect::<Result<_>>()?) / f64::from(HOST_CALLS))
+        let batches = (0..self.pace.batches).map(batch).collect::<Result<_>>()?;
+        Ok(median(batches) / f64::from(HOST_CALLS))
+    }
+
+    /// Raises the device's clocks, if it has idled.
+    fn warm_up(&self, call: &mut impl FnMut() -> Result<()>) -> Result<()> {
+        // The first call may compile, which counts as a pause.
+        call()?;
+        if self.busy_until.is_none_or(|until| until.elapsed() > SHORT_PAUSE) {
+            // Waiting as it goes keeps slow calls from queueing far more work than is needed.
+            let (started, mut running) = (Instant::now(), self.device.sync());
+            while started.elapsed() < self.pace.warm_up {
+                (0..8).try_for_each(|_| call())?;
+                std::mem::replace(&mut running, self.device.sync()).wait()?;
+            }
+            running.wait()?;
+        }
+        self.device.sync().wait()
     }
 }
 

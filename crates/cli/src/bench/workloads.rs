@@ -1,72 +1,198 @@
-use lanefold::op::EngramGate;
+//! The table of benchmarks.
+
+use lanefold::op::{Expr, Map};
 use lanefold::{DType, Op, Result};
-use lanefold_conformance::Case;
 
-/// One benchmark: an op's plainest call at one size.
-#[derive(Clone)]
-pub(super) struct Workload {
-    pub op: Op,
-    /// Of the first input.
-    pub shape: Vec<usize>,
-    pub dtype: DType,
-    /// An axis of `shape` whose indices are independent, along which the work is sampled or shrunk.
-    pub axis: usize,
-    pub measure: Measure,
+use super::data::Data;
+use super::workload::{Check, Input, Storage, Workload, bytes};
+
+const ROWS: usize = 16384;
+const WIDTH: usize = 4096;
+
+const BY_ROW: Check = Check::Slices(0);
+
+/// Every benchmark, with one axis of each shrunk by this factor.
+pub(super) fn all(shrink: usize) -> Result<Vec<Workload>> {
+    let (rows, mut workloads) = (ROWS.div_ceil(shrink), gates(shrink)?);
+    for family in [maps, casts, norms, sums, moves, ropes] {
+        for &dtype in DType::FLOATS {
+            workloads.extend(family(rows, dtype)?);
+        }
+    }
+    workloads.extend(others(rows)?);
+    workloads.extend(sequences(512_usize.div_ceil(shrink))?);
+    Ok(workloads)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Measure {
-    /// Time on the device, against the least traffic that the op could have.
-    Bandwidth,
-    /// Time on the host to check, allocate, record and submit.
-    HostTime,
+/// The op with these attributes and none of its optional inputs.
+fn op(name: &str, attrs: &[(&str, &str)]) -> Result<Op> {
+    Op::parse(name, attrs, |_| false)
 }
 
-pub(super) fn all() -> Vec<Workload> {
+fn matrix(dtype: DType, rows: usize, width: usize) -> Result<Input> {
+    Ok(Input::normal(dtype, &[rows, width])?.sliced_along(0))
+}
+
+/// A benchmark with its op's name, checked by rows.
+fn plain(name: &str, attrs: &[(&str, &str)], inputs: &[Input]) -> Result<Workload> {
+    Workload::new(name, op(name, attrs)?, inputs, BY_ROW)
+}
+
+fn gates(shrink: usize) -> Result<Vec<Workload>> {
     const STREAMS: usize = 4;
-    let gate = |tokens, width, dtype, measure| {
-        let (op, shape) = (EngramGate::new().into(), vec![1, tokens, STREAMS, width]);
-        Workload { op, shape, dtype, axis: 1, measure }
+    let gate = |tokens: usize, width, dtype| {
+        let tokens = tokens.div_ceil(shrink);
+        let key = Input::normal(dtype, &[1, tokens, STREAMS, width])?.sliced_along(1);
+        let value = Input::normal(dtype, &[1, tokens, width])?.sliced_along(1);
+        let scale = Input::normal(dtype, &[STREAMS, width])?;
+        let inputs = [key.clone(), key, value, scale.clone(), scale];
+        Workload::new("engram_gate", op("engram_gate", &[])?, &inputs, Check::Slices(1))
     };
     let mut workloads = Vec::new();
     for width in [4096, 5120] {
-        workloads.extend(
-            DType::FLOATS.iter().map(|&dtype| gate(4096, width, dtype, Measure::Bandwidth)),
-        );
+        workloads.extend(DType::FLOATS.iter().map(|&dtype| gate(4096, width, dtype)));
     }
     // A gigabyte of traffic at each width. The odd one takes scalar words and atomic stores.
     for width in [64, 256, 1024, 2560, 7168, 4095] {
         for &dtype in DType::FLOATS {
             let tokens = 1_000_000_000_usize.div_ceil((3 * STREAMS + 1) * width * dtype.size());
-            workloads.push(gate(tokens, width, dtype, Measure::Bandwidth));
+            workloads.push(gate(tokens, width, dtype));
         }
     }
-    workloads.push(gate(1, 64, DType::F16, Measure::HostTime));
-    workloads
+    workloads.push(gate(1, 64, DType::F16).map(Workload::timed_on_host));
+    workloads.into_iter().collect()
 }
 
-impl Workload {
-    pub(super) fn name(&self) -> String {
-        let shape: Vec<_> = self.shape.iter().map(usize::to_string).collect();
-        let suffix = if self.measure == Measure::HostTime { "/host" } else { "" };
-        format!("{}/{}/{}{suffix}", self.op.name(), shape.join("x"), self.dtype)
-    }
+fn maps(rows: usize, dtype: DType) -> Result<Vec<Workload>> {
+    let (x, bias) = (|| matrix(dtype, rows, WIDTH), || Input::normal(dtype, &[WIDTH]));
+    let biased = |name, activation: fn(Expr) -> Expr| {
+        let map = Map::named(name, &["input", "bias"], activation(Expr::input(0) + Expr::input(1)));
+        Workload::new(name, map.into(), &[x()?, bias()?], BY_ROW)
+    };
+    Ok(vec![
+        plain("add", &[], &[x()?, x()?])?,
+        plain("relu", &[], &[x()?])?,
+        biased("bias_gelu", Expr::gelu)?,
+        biased("bias_gelu_tanh", Expr::gelu_tanh)?,
+    ])
+}
 
-    pub(super) fn len(&self) -> usize {
-        self.shape[self.axis]
-    }
+fn casts(rows: usize, from: DType) -> Result<Vec<Workload>> {
+    let cast = |to: &DType| {
+        let cast = op("cast", &[("dtype", to.name())])?;
+        Workload::new(&format!("cast_to_{to}"), cast, &[matrix(from, rows, WIDTH)?], BY_ROW)
+    };
+    DType::FLOATS.iter().filter(|to| to.size() != from.size()).map(cast).collect()
+}
 
-    pub(super) fn with_len(&self, len: usize) -> Self {
-        let mut resized = self.clone();
-        resized.shape[self.axis] = len;
-        resized
-    }
+fn norms(rows: usize, dtype: DType) -> Result<Vec<Workload>> {
+    let (x, row) = (|| matrix(dtype, rows, WIDTH), || Input::normal(dtype, &[WIDTH]));
+    let norm = |what, name, optional: &[&str]| {
+        let norm = Op::parse(name, &[], |input| optional.contains(&input))?;
+        let input = |name: &&str| if ["weight", "bias"].contains(name) { row() } else { x() };
+        let inputs = norm.inputs().iter().map(input).collect::<Result<Vec<_>>>()?;
+        Workload::new(what, norm, &inputs, BY_ROW)
+    };
+    Ok(vec![
+        norm("rms_norm", "rms_norm", &["weight"])?,
+        norm("rms_norm_residual", "rms_norm", &["residual", "weight"])?,
+        norm("layer_norm", "layer_norm", &["weight", "bias"])?,
+        norm("layer_norm_residual", "layer_norm", &["residual", "weight", "bias"])?,
+        plain("softmax", &[], &[x()?])?,
+    ])
+}
 
-    pub(super) fn shrunk(&self, factor: usize) -> Self {
-        self.with_len(self.len().div_ceil(factor))
-    }
+fn sums(rows: usize, dtype: DType) -> Result<Vec<Workload>> {
+    let (x, over) = (|| matrix(dtype, rows, WIDTH), |axis| op("sum", &[("axes", axis)]));
+    Ok(vec![
+        Workload::new("sum_first", over("0")?, &[x()?.sliced_along(1)], Check::Slices(0))?,
+        Workload::new("sum_last", over("1")?, &[x()?], Check::Slices(0))?,
+        Workload::new("sum_all", op("sum", &[])?, &[x()?], Check::Total)?,
+    ])
+}
 
-    pub(super) fn case(&self) -> Result<Case> {
-        lanefold_conformance::example(&self.op, &self.shape, self.dtype)
+fn moves(rows: usize, dtype: DType) -> Result<Vec<Workload>> {
+    let x = || matrix(dtype, rows, WIDTH);
+    let transposed = x()?.viewed(|layout| layout.transpose(0, 1))?;
+    let copy = Workload::new("transpose", op("copy", &[])?, &[transposed], BY_ROW)?;
+    let picks = Input::new(Data::Permutation(rows), DType::I64, &[rows])?;
+    Ok(vec![
+        // Named by the matrix as it is stored.
+        Workload { name: format!("transpose/{rows}x{WIDTH}/{dtype}"), ..copy },
+        Workload::new("index_select", op("index_select", &[])?, &[x()?, picks], Check::PickedRows)?,
+    ])
+}
+
+fn ropes(tokens: usize, dtype: DType) -> Result<Vec<Workload>> {
+    const HEAD: usize = 128;
+    let x = Input::normal(dtype, &[1, tokens, WIDTH / HEAD, HEAD])?.sliced_along(1);
+    let table = matrix(DType::F32, tokens, HEAD / 2)?;
+    let inputs = [x, table.clone(), table];
+    let rope = |what, interleaved| {
+        Workload::new(what, op("rope", &[("interleaved", interleaved)])?, &inputs, Check::Slices(1))
+    };
+    Ok(vec![rope("rope_half_split", "false")?, rope("rope_interleaved", "true")?])
+}
+
+/// One row for each remaining family. Those that do far more than move memory get shorter rows.
+fn others(rows: usize) -> Result<Vec<Workload>> {
+    const SHORT: usize = 1024;
+    let (long, short) = (|dtype| matrix(dtype, rows, WIDTH), || matrix(DType::F32, rows, SHORT));
+    let places = Input::new(Data::Below(SHORT), DType::I64, &[rows, SHORT])?.sliced_along(0);
+    let by_column = short()?.sliced_along(1);
+    let row_places = Input::new(Data::Below(rows), DType::I64, &[rows])?;
+    let index_add = [by_column.clone(), row_places, by_column];
+    let concat = Op::parse("concat", &[("axis", "1")], |input| input == "x1")?;
+    let uniform = op("uniform", &[("shape", &format!("{rows},{SHORT}"))])?;
+    let half = |index| {
+        matrix(DType::F16, rows, 2 * WIDTH)?.viewed(|both| both.narrow(1, index * WIDTH, WIDTH))
+    };
+    Ok(vec![
+        plain("cumsum", &[], &[long(DType::F32)?])?,
+        plain("argmax", &[("axes", "1")], &[long(DType::F32)?])?,
+        Workload::new("concat", concat, &[long(DType::F16)?, long(DType::F16)?], BY_ROW)?,
+        plain("swiglu", &[], &[half(0)?, Input { storage: Storage::Previous, ..half(1)? }])?,
+        plain("scatter_add", &[("axis", "1")], &[short()?, places, short()?])?,
+        Workload::new("index_add", op("index_add", &[])?, &index_add, Check::Slices(1))?,
+        plain("argsort", &[], &[short()?])?,
+        plain("topk", &[("k", "8")], &[short()?])?,
+        Workload::new("uniform", uniform, &[], Check::Whole)?,
+    ])
+}
+
+fn sequences(tokens: usize) -> Result<Vec<Workload>> {
+    const BATCH: usize = 32;
+    let x = || Input::normal(DType::F16, &[BATCH, tokens, WIDTH]).map(|x| x.sliced_along(2));
+    let pool = Workload::new("pool_mean", op("pool_mean", &[])?, &[x()?], Check::Slices(1))?;
+
+    // Lengths fall evenly from all of the tokens to half of them.
+    let mut offsets = vec![0];
+    for sequence in 0..BATCH {
+        offsets.push(offsets[sequence] + (tokens - tokens * sequence / (2 * BATCH)) as i64);
+    }
+    let pack = op("pack", &[("total", &offsets[BATCH].to_string())])?;
+    let inputs = [x()?, Input::new(Data::Listed(offsets), DType::I64, &[BATCH + 1])?];
+    let mut pack = Workload::new("pack", pack, &inputs, Check::Slices(1))?;
+    // The padding need not be read.
+    pack.traffic -= bytes(&inputs[0].desc) - bytes(&pack.outputs[0]);
+    Ok(vec![pool, pack])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn traffic_counts_each_byte_that_must_move_once() -> Result<()> {
+        let workloads = all(1)?;
+        let traffic = |name| workloads.iter().find(|it| it.name == name).map(|it| it.traffic);
+        let (matrix, row) = (16384 * 4096 * 2, 4096 * 2);
+        assert_eq!(traffic("bias_gelu/16384x4096/f16"), Some(2 * matrix + row));
+        assert_eq!(traffic("cast_to_f32/16384x4096/bf16"), Some(3 * matrix));
+        assert_eq!(traffic("layer_norm_residual/16384x4096/f16"), Some(4 * matrix + 2 * row));
+        assert_eq!(traffic("sum_all/16384x4096/f16"), Some(matrix + 2));
+        assert_eq!(traffic("swiglu/16384x4096/f16"), Some(3 * matrix));
+        assert_eq!(traffic("pack/32x512x4096/f16"), Some(2 * 12416 * row + 33 * 8));
+        Ok(())
     }
 }

@@ -1,0 +1,103 @@
+use lanefold::{DType, Op, Result};
+use lanefold_core::{Desc, Layout};
+
+use super::data::Data;
+
+/// One benchmark: a call of an op, with its operands and the way to check it.
+pub(super) struct Workload {
+    /// `what/shape/dtype`, by the first input.
+    pub name: String,
+    pub op: Op,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Desc>,
+    pub check: Check,
+    pub measure: Measure,
+    /// The least bytes that a call could move: every operand's, once.
+    pub traffic: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Input {
+    pub desc: Desc,
+    pub storage: Storage,
+    /// The axis that follows the one of [`Check::Slices`]. Without one, each slice needs all of it.
+    pub axis: Option<usize>,
+}
+
+/// The buffer that an input is a view of.
+#[derive(Clone)]
+pub(super) enum Storage {
+    Own {
+        data: Data,
+        len: usize,
+    },
+    /// That of the input before it.
+    Previous,
+}
+
+/// How to check a result, when the reference is too slow for most calls.
+#[derive(Clone, Copy)]
+pub(super) enum Check {
+    /// A few slices along this axis of the outputs, which depend only on like slices of the inputs.
+    Slices(usize),
+    /// A few rows, each of which is the row of the first input that the second picks.
+    PickedRows,
+    /// The one output, against a sum in f64.
+    Total,
+    Whole,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Measure {
+    /// Time on the device, against the least traffic that the op could have.
+    Bandwidth,
+    /// Time on the host to check, allocate, record and submit.
+    HostTime,
+}
+
+impl Workload {
+    pub(super) fn new(what: &str, op: Op, inputs: &[Input], check: Check) -> Result<Self> {
+        let descs: Vec<_> = inputs.iter().map(|input| input.desc).collect();
+        let outputs = op.infer(&descs)?;
+        let operands = || descs.iter().chain(&outputs);
+        let first = descs.first().unwrap_or(&outputs[0]);
+        let shape: Vec<_> = first.shape().iter().map(usize::to_string).collect();
+        Ok(Self {
+            name: format!("{what}/{}/{}", shape.join("x"), first.dtype()),
+            traffic: operands().map(bytes).sum(),
+            measure: Measure::Bandwidth,
+            inputs: inputs.into(),
+            op,
+            outputs,
+            check,
+        })
+    }
+
+    pub(super) fn timed_on_host(self) -> Self {
+        Self { name: format!("{}/host", self.name), measure: Measure::HostTime, ..self }
+    }
+}
+
+impl Input {
+    pub(super) fn new(data: Data, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let desc = Desc::contiguous(dtype, shape)?;
+        Ok(Self { desc, storage: Storage::Own { data, len: desc.layout().len() }, axis: None })
+    }
+
+    pub(super) fn normal(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::new(Data::Normal, dtype, shape)
+    }
+
+    pub(super) fn sliced_along(self, axis: usize) -> Self {
+        Self { axis: Some(axis), ..self }
+    }
+
+    pub(super) fn viewed(self, change: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Self> {
+        Ok(Self { desc: Desc::new(self.desc.dtype(), change(self.desc.layout())?), ..self })
+    }
+}
+
+/// The size of the elements, without any gaps between them.
+pub(super) fn bytes(desc: &Desc) -> u64 {
+    desc.layout().len() as u64 * desc.dtype().size() as u64
+}
