@@ -7,16 +7,24 @@ the binary, the Vulkan loader and the wheels beside itself.
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).resolve().parent
+from figures import Figures
+from peers import Peer, peers
+from protocol import parse_row
 
-# The peers take a quarter of a minute a row, so they run only the headline sizes.
-PEER_SHAPES = ("1x4096x4x4096", "1x4096x4x5120")
+HERE = Path(__file__).resolve().parent
+STARTED = time.monotonic()
+
+
+def log(message: str) -> None:
+    print(f"[{time.monotonic() - STARTED:3.0f} s] {message}", file=sys.stderr, flush=True)
 
 
 def environment(scratch: str) -> dict[str, str]:
@@ -35,55 +43,82 @@ def environment(scratch: str) -> dict[str, str]:
     return env
 
 
-def json_from(command: list[str], env: dict[str, str]) -> Any:
-    """Each contender has a process, and so the whole GPU, to itself."""
-    print("running", " ".join(command[:4]), file=sys.stderr, flush=True)
+def bench(args: argparse.Namespace, profile: str, env: dict[str, str]) -> Any:
+    """Lanefold's report, if it made one. It does even when some rows fail."""
+    log(f"running Lanefold under {profile}")
+    command = [args.lanefold, "bench", *args.filters, "--json", "--profile", profile]
+    command += ["--quick"] if args.quick else []
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
-        sys.exit(f"error: {' '.join(command[:2])} failed with status {done.returncode}")
-    return json.loads(done.stdout)
+        log(f"error: Lanefold ended with status {done.returncode}")
+    return json.loads(done.stdout) if done.stdout else None
 
 
-def table(native: Any, baseline: Any, peers: dict[str, dict[str, float]]) -> str:
-    def cell(value: float | None, digits: int) -> str:
-        return "" if value is None else f"{value:.{digits}f}"
+def time_peer(peer: Peer, times: dict[str, float | None], quick: bool, env: dict[str, str]) -> None:
+    """Fills in `times`. Each contender has a process, and so the whole GPU, to itself."""
+    command = [sys.executable, str(HERE / peer.script), *peer.flags, *["--quick"] * quick]
+    pending = list(times)
+    while pending:
+        log(f"running {peer.title} on {len(pending)} rows")
+        before = len(pending)
+        with subprocess.Popen(
+            [*command, *pending], env=env, stdout=subprocess.PIPE, text=True, errors="replace"
+        ) as process:
+            try:
+                for name, us in filter(None, map(parse_row, process.stdout or ())):
+                    times[name] = us
+                    pending.remove(name)
+            except KeyboardInterrupt:
+                process.kill()
+                raise
+        if not pending:
+            return
+        log(f"error: {peer.title} ended with status {process.returncode} on {pending[0]}")
+        # One that timed nothing probably cannot start. Another may get past the row that killed it.
+        pending = pending[1:] if len(pending) < before else []
 
-    header = ["benchmark", "µs", "of copy", "of copy, `baseline`", *(f"{p}, µs" for p in peers)]
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1)]
-    for row, lowered in zip(native["results"], baseline["results"], strict=True):
-        # Both against the native copy: under `baseline` the copy is windowed too, and slower.
-        speeds = (it["gb_per_s"] for it in (row, lowered))
-        shares = [cell(speed and speed / native["copy_gb_per_s"], 3) for speed in speeds]
-        others = [cell(times.get(row["name"]), 1) for times in peers.values()]
-        lines.append([row["name"], cell(row["us"], 1), *shares, *others])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("filters", nargs="*", metavar="FILTER", help="part of a benchmark's name; any may match")
+    add("--lanefold", default=str(HERE / "lanefold"), help="the binary to time")
+    add("--quick", action="store_true", help="time fewer batches of every contender")
+    add("--baseline", action="store_true", help="add a column for the `baseline` profile")
+    add("--compile-all", action="store_true", help="time torch.compile on more than the gate")
+    add("--json", type=Path, help="also write every figure to this file")
+    return parser.parse_intermixed_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("filter", nargs="?", default="", help="part of the benchmarks' names")
-    parser.add_argument("--lanefold", default=str(HERE / "lanefold"), help="the binary to time")
-    parser.add_argument("--json", type=Path, help="also write every figure to this file")
-    args = parser.parse_args()
-
+    args = arguments()
+    # Being stopped at a time limit, like an interrupt, still gives the figures so far.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch:
         env = environment(scratch)
-        bench = [args.lanefold, "bench", args.filter, "--json", "--profile"]
-        native = json_from([*bench, "native"], env)
+        native = bench(args, "native", env)
+        if native is None:
+            sys.exit(1)
         if native["software"]:
             sys.exit(f"error: {native['device']} is not a GPU, so there is nothing to compare")
-        baseline = json_from([*bench, "baseline"], env)
-        names = [row["name"] for row in native["results"]]
-        names = [name for name in names if name.split("/")[1] in PEER_SHAPES]
-        peers: dict[str, dict[str, float]] = {}
-        for script in ("torch_cuda.py", "ort_webgpu.py") if names else ():
-            peers |= json_from([sys.executable, str(HERE / script), *names], env)
-
-    print(f"{native['device']}, {native['driver']}")
-    print(f"A copy moves {native['copy_gb_per_s']:.0f} GB/s.\n")
-    print(table(native, baseline, peers))
-    if args.json:
-        args.json.write_text(json.dumps({"native": native, "baseline": baseline, "peers": peers}))
+        figures, names = Figures(native), [row["name"] for row in native["results"]]
+        try:
+            figures.save(args.json)
+            if args.baseline:
+                figures.baseline = bench(args, "baseline", env) or {"results": []}
+            for peer in peers(args.compile_all):
+                if times := dict.fromkeys(filter(peer.runs, names)):
+                    figures.peers[peer.title] = times
+                    time_peer(peer, times, args.quick, env)
+                    figures.save(args.json)
+        except KeyboardInterrupt:
+            sys.exit("error: interrupted")
+        finally:
+            log("done")
+            print(figures.markdown(), flush=True)
+            figures.save(args.json)
+    if figures.any_failed():
+        sys.exit("error: some rows failed")
 
 
 if __name__ == "__main__":

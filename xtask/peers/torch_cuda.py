@@ -1,64 +1,96 @@
-"""Times PyTorch on CUDA on the named benchmarks, and prints µs a call as JSON."""
+"""Times PyTorch on CUDA on the named benchmarks, by the method of `lanefold bench`."""
 
-import json
+import contextlib
+import itertools
+import math
 import statistics
-import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from protocol import peer_parser, report
+from torch_ops import OPS, random_inputs
 from workload import Workload
 
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-WARM_UP_SECONDS = 0.6
-BATCHES, CALLS = 51, 100
+DEVICE = "cuda"
+REUSE_BYTES = 500_000_000
+WARM_UP_SECONDS, SHORT_PAUSE_SECONDS, BATCH_SECONDS = 0.6, 0.03, 0.01
+BATCHES, QUICK_BATCHES = 51, 7
 
 
-def engram_gate(
-    key: Tensor, query: Tensor, value: Tensor, key_scale: Tensor, query_scale: Tensor
-) -> Tensor:
-    def norm(x: Tensor, scale: Tensor) -> Tensor:
-        return torch.nn.functional.rms_norm(x.float(), x.shape[-1:], eps=1e-5) * scale.float()
+def rotating(function: Callable[..., Any], workload: Workload) -> Callable[[], None]:
+    """A call that takes sets of operands in turn, so that it finds none in the cache."""
+    sets = [random_inputs(workload, DEVICE)]
+    result = function(*sets[0])
+    operands = [*sets[0], *(result if isinstance(result, tuple) else [result])]
+    count = math.ceil(REUSE_BYTES / sum(tensor.nbytes for tensor in operands))
+    sets += [random_inputs(workload, DEVICE) for _ in range(count - 1)]
+    # Holding the results keeps the allocator from giving every call the same memory.
+    results, turns = [result] * count, itertools.cycle(range(count))
 
-    d = (norm(key, key_scale) * norm(query, query_scale)).sum(-1, keepdim=True) / key.shape[
-        -1
-    ] ** 0.5
-    gate = torch.sigmoid(d.sign() * d.abs().clamp_min(1e-6).sqrt())
-    return (gate * value.unsqueeze(2)).to(key.dtype)
+    def call() -> None:
+        turn = next(turns)
+        results[turn] = function(*sets[turn])
 
-
-def microseconds(call: Callable[[], object]) -> float:
-    """The median over batches that run back to back, as `lanefold bench` takes it."""
-    call()
-    started = time.perf_counter()
-    while time.perf_counter() - started < WARM_UP_SECONDS:
+    # Brings the allocator to its steady state.
+    for _ in range(count + 1):
         call()
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(BATCHES + 1)]
+    return call
+
+
+def batch_seconds(call: Callable[[], None], calls: int, batches: int) -> list[float]:
+    """The times of batches that run back to back, after one more that fills the queue."""
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(batches + 1)]
     for mark in marks:
-        for _ in range(CALLS):
+        for _ in range(calls):
             call()
         mark.record()
     torch.cuda.synchronize()
-    batches: list[float] = [a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)]
-    return statistics.median(batches) * 1e3 / CALLS
+    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(marks)]
+
+
+class Timer:
+    def __init__(self, batches: int) -> None:
+        self.batches = batches
+        self.busy_until = -math.inf
+
+    def microseconds(self, call: Callable[[], None]) -> float:
+        started = time.perf_counter()
+        if started - self.busy_until > SHORT_PAUSE_SECONDS:
+            while time.perf_counter() - started < WARM_UP_SECONDS:
+                batch_seconds(call, 16, 1)
+        calls = math.ceil(BATCH_SECONDS / (min(batch_seconds(call, 4, 2)) / 4))
+        seconds = statistics.median(batch_seconds(call, calls, self.batches))
+        self.busy_until = time.perf_counter()
+        return seconds / calls * 1e6
+
+
+def load_kernels(names: list[str]) -> None:
+    """CUDA loads a kernel at its first use. Between rows, each such pause would cost a warm-up."""
+    for workload in map(Workload.parse, names):
+        # The timing will meet any error again, and report it.
+        with contextlib.suppress(Exception):
+            rotating(OPS[workload.op], workload)
 
 
 def main() -> None:
-    eager, compiled = {}, {}
-    for name in sys.argv[1:]:
-        workload = Workload.parse(name)
-        dtype = DTYPES[workload.dtype]
-        inputs = [
-            torch.randn(shape, device="cuda", dtype=dtype) for shape in workload.input_shapes()
-        ]
-        # Past a few shapes, torch.compile would quietly fall back to eager mode.
-        torch.compiler.reset()
-        fused = torch.compile(engram_gate, dynamic=False, fullgraph=True)
-        compiled[name] = microseconds(partial(fused, *inputs))
-        eager[name] = microseconds(partial(engram_gate, *inputs))
-    print(json.dumps({"torch.compile": compiled, "PyTorch eager": eager}))
+    parser = peer_parser(__doc__)
+    parser.add_argument("--compile", action="store_true", help="time torch.compile, not eager mode")
+    args = parser.parse_args()
+    timer = Timer(QUICK_BATCHES if args.quick else BATCHES)
+
+    def microseconds(workload: Workload) -> float:
+        function = OPS[workload.op]
+        if args.compile:
+            # Past a few shapes, torch.compile would quietly fall back to eager mode.
+            torch.compiler.reset()
+            function = torch.compile(function, dynamic=False, fullgraph=True)
+        return timer.microseconds(rotating(function, workload))
+
+    if not args.compile:
+        load_kernels(args.names)
+    report(args.names, microseconds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a benchmark's name, such as engram_gate/1x4096x4x5120/f16, asks a peer to run."""
+"""What a benchmark's name, such as rms_norm/16384x4096/f16, asks a peer to run."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,22 @@ class Workload:
 
     @staticmethod
     def parse(name: str) -> "Workload":
-        op, shape, dtype = name.split("/")
+        op, shape, dtype, *_ = name.split("/")
         return Workload(op, tuple(map(int, shape.split("x"))), dtype)
 
     def input_shapes(self) -> list[tuple[int, ...]]:
-        if self.op != "engram_gate":
-            raise ValueError(f"the peers do not know {self.op}")
-        batch, tokens, streams, width = self.shape
-        return [self.shape, self.shape, (batch, tokens, width), (streams, width), (streams, width)]
+        """The shapes of the inputs that hold random values of the workload's dtype."""
+        whole, row = self.shape, self.shape[-1:]
+        if self.op == "engram_gate":
+            batch, tokens, streams, width = whole
+            return [whole, whole, (batch, tokens, width), (streams, width), (streams, width)]
+        others = {
+            "add": [whole],
+            "bias_gelu": [row],
+            "bias_gelu_tanh": [row],
+            "rms_norm": [row],
+            "rms_norm_residual": [whole, row],
+            "layer_norm": [row, row],
+            "layer_norm_residual": [whole, row, row],
+        }
+        return [whole, *others.get(self.op, [])]

@@ -18,9 +18,21 @@ const LOADERS: &[&str] = &["libvulkan.so.1", "libEGL.so.1", "libGLdispatch.so.0"
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Compare only the benchmarks whose names contain this
-    #[arg(conflicts_with = "pack")]
-    filter: Option<String>,
+    /// Compare only the benchmarks whose names contain one of these
+    #[arg(value_name = "FILTER", conflicts_with = "pack")]
+    filters: Vec<String>,
+    /// Time fewer batches of every contender: good for tuning, not for quoting
+    #[arg(long, conflicts_with = "pack")]
+    quick: bool,
+    /// Add a column for Lanefold under the `baseline` profile
+    #[arg(long, conflicts_with = "pack")]
+    baseline: bool,
+    /// Time torch.compile on every row that PyTorch runs, not only the gate's
+    #[arg(long, conflicts_with = "pack")]
+    compile_all: bool,
+    /// Also write every figure to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "pack")]
+    json: Option<PathBuf>,
     /// Instead of running, fill this folder for an x86-64 Linux machine with PyTorch and onnx but no Rust
     #[arg(long, value_name = "DIR")]
     pack: Option<PathBuf>,
@@ -37,8 +49,17 @@ pub(crate) fn main(sh: &Shell, args: &Args) -> Result<()> {
     }
     let python =
         python::with_packages(sh, "peers-venv", &[ORT_PACKAGES, &["torch", "onnx"]].concat())?;
-    let filter = &args.filter;
-    Ok(cmd!(sh, "{python} xtask/peers/compare.py --lanefold {binary} {filter...}").run()?)
+    let flags = [
+        ("--quick", args.quick),
+        ("--baseline", args.baseline),
+        ("--compile-all", args.compile_all),
+    ];
+    let mut compare = cmd!(sh, "{python} xtask/peers/compare.py --lanefold {binary}")
+        .args(flags.into_iter().filter_map(|(flag, set)| set.then_some(flag)));
+    if let Some(file) = &args.json {
+        compare = compare.arg("--json").arg(std::path::absolute(file)?);
+    }
+    Ok(compare.args(&args.filters).run()?)
 }
 
 fn pack(sh: &Shell, binary: &Path, dir: &Path, python_version: &str) -> Result<()> {

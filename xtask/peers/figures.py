@@ -1,0 +1,64 @@
+"""The results of a comparison, as a Markdown table and as JSON."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+FAILED = "failed"
+
+
+@dataclass
+class Figures:
+    # The reports of `lanefold bench --json` under two profiles.
+    native: Any
+    baseline: Any = None
+    # Each peer's µs for the rows that it runs, with None where it failed.
+    peers: dict[str, dict[str, float | None]] = field(default_factory=dict)
+
+    def save(self, path: Path | None) -> None:
+        if path:
+            path.write_text(json.dumps(asdict(self)))
+
+    def any_failed(self) -> bool:
+        return any(FAILED in cells for cells in self.columns().values())
+
+    def markdown(self) -> str:
+        columns = self.columns()
+        rule = ["---"] + ["---:"] * (len(columns) - 1)
+        rows = [list(columns), rule, *zip(*columns.values(), strict=True)]
+        lines = [
+            f"{self.native['device']}, {self.native['driver']}",
+            f"A copy moves {self.native['copy_gb_per_s']:.0f} GB/s.",
+        ]
+        if self.native["quick"]:
+            lines.append("This is a quick run of few batches: good for tuning, not for quoting.")
+        return "\n".join([*lines, "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+    def columns(self) -> dict[str, list[str]]:
+        names = [row["name"] for row in self.native["results"]]
+        columns = {
+            "benchmark": names,
+            "µs": [time_cell(row.get("us")) for row in self.native["results"]],
+            "of copy": self.shares(self.native, names),
+        }
+        if self.baseline:
+            columns["of copy, `baseline`"] = self.shares(self.baseline, names)
+        for title, times in self.peers.items():
+            columns[f"{title}, µs"] = [time_cell(times[it]) if it in times else "" for it in names]
+        return columns
+
+    def shares(self, report: Any, names: list[str]) -> list[str]:
+        """Always against the native copy: under `baseline` the copy is windowed too, and slower."""
+        speeds = {row["name"]: row["gb_per_s"] for row in report["results"] if "us" in row}
+
+        def cell(name: str) -> str:
+            if name not in speeds:
+                return FAILED
+            return f"{speeds[name] / self.native['copy_gb_per_s']:.3f}" if speeds[name] else ""
+
+        return list(map(cell, names))
+
+
+def time_cell(us: float | None) -> str:
+    return FAILED if us is None else f"{us:.1f}"

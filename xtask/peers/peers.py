@@ -1,0 +1,43 @@
+"""The peers, and the benchmarks that each one runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from workload import Workload
+
+# The gate has many sizes, each seconds to compile, so peers run only the headline ones.
+GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
+
+GATE = ("engram_gate",)
+ROW_OPS = ("rms_norm", "rms_norm_residual", "layer_norm", "layer_norm_residual", "softmax")
+OTHER_OPS = (
+    *("add", "relu", "bias_gelu", "bias_gelu_tanh", "cast_to_f32", "cast_to_f16", "cast_to_bf16"),
+    *("sum_first", "sum_last", "sum_all", "transpose", "index_select"),
+    *("rope_half_split", "rope_interleaved"),
+)
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    script: str
+    ops: Collection[str]
+    dtypes: Collection[str] = ("f32", "f16", "bf16")
+    flags: tuple[str, ...] = ()
+
+    def runs(self, name: str) -> bool:
+        workload = Workload.parse(name)
+        if workload.op in GATE and workload.shape not in GATE_SHAPES:
+            return False
+        return workload.op in self.ops and workload.dtype in self.dtypes
+
+
+def peers(compile_all: bool) -> list[Peer]:
+    """In the order that they run: the slowest last, so that a run cut short loses least."""
+    every_op = GATE + ROW_OPS + OTHER_OPS
+    compiled = every_op if compile_all else GATE
+    return [
+        Peer("PyTorch eager", "torch_cuda.py", every_op),
+        Peer("ONNX Runtime WebGPU", "ort_webgpu.py", GATE + ROW_OPS, dtypes=("f32", "f16")),
+        Peer("torch.compile", "torch_cuda.py", compiled, flags=("--compile",)),
+    ]
