@@ -1,6 +1,7 @@
-use lanefold_core::{Backend, Buffer, Desc, Layout, Op, Result, View};
+use lanefold_core::{Array, Backend, Buffer, DType, Desc, Layout, Op, Result, View};
 
 use crate::Trial;
+use crate::fill::Fill;
 
 /// Bytes after the last operand in each buffer, where a store that overruns would show.
 const GUARD_BYTES: u64 = 32;
@@ -20,13 +21,18 @@ pub struct Case {
 pub struct Operand {
     pub(crate) desc: Desc,
     shared: Option<usize>,
-    pub(crate) fill: fn(usize, f64) -> f64,
+    fill: Fill,
 }
 
 impl Operand {
-    /// An operand in a buffer of its own. As an input, it holds standard normal values.
+    /// An operand in a buffer of its own. As an input, it holds random values: standard normal floats,
+    /// or integers of every magnitude.
     pub fn new(desc: Desc) -> Self {
-        Self { desc, shared: None, fill: |_, normal| normal }
+        Self { desc, shared: None, fill: Fill::Random }
+    }
+
+    pub(crate) fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Desc::contiguous(dtype, shape).map(Self::new)
     }
 
     /// Moves it to the buffer that all operands with this `label` share.
@@ -36,7 +42,16 @@ impl Operand {
 
     /// Computes each element from its row-major index and a standard normal value.
     pub fn filled(self, fill: fn(usize, f64) -> f64) -> Self {
+        self.holding(Fill::Formula(fill))
+    }
+
+    pub(crate) fn holding(self, fill: Fill) -> Self {
         Self { fill, ..self }
+    }
+
+    /// Changes its dtype, and keeps the kind of values that it holds.
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        Self { desc: Desc::new(dtype, *self.desc.layout()), ..self }
     }
 
     /// Lays it out anew.
@@ -47,6 +62,12 @@ impl Operand {
     /// Its dtype and layout.
     pub fn desc(&self) -> &Desc {
         &self.desc
+    }
+
+    /// Values that suit it as an input, such as indices that are in range. A seed always gives the same.
+    pub fn data(&self, seed: u64) -> Result<Array> {
+        let (dtype, len) = (self.desc.dtype(), self.desc.layout().len());
+        Array::from_values(dtype, self.desc.shape(), self.fill.values(dtype, len, seed))
     }
 }
 

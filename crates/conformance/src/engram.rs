@@ -1,86 +1,84 @@
-use lanefold_core::op::EngramGate;
-use lanefold_core::{Array, DType, Desc, Error, Layout, Result};
+use lanefold_core::DType::{self, F32};
+use lanefold_core::{Array, Desc, Op, Result};
 
-use crate::{Case, Operand};
+use crate::Operand;
+use crate::allowance::Allowance;
+use crate::draft::{ALL, Draft};
+use crate::table::{Family, Row, len, ops};
 
-const KEY: usize = 0;
-const QUERY: usize = 1;
-const VALUE: usize = 2;
-const KEY_SCALE: usize = 3;
-const QUERY_SCALE: usize = 4;
-const OUTPUT: usize = 5;
+const GATE: &str = "engram_gate";
 
-/// A call of the gate, for a case to alter.
-struct Gate {
-    op: EngramGate,
-    operands: [Operand; 6],
-}
-
-type Change = fn(Gate) -> Result<Gate>;
+pub(crate) const FAMILY: Family = Family {
+    name: "engram",
+    ops: &[ops(GATE, DType::FLOATS).attributes("epsilon=1e-5")],
+    input,
+    allowance,
+    cases: CASES,
+};
 
 /// Between them, the variants of the `routes` cases take every fold route on any device.
 #[rustfmt::skip]
-const GATE_CASES: &[(&str, [usize; 4], Change)] = &[
-    ("routes-3", [2, 17, 4, 3], Ok),
-    ("routes-16", [1, 23, 3, 16], Ok),
-    ("routes-130", [1, 7, 3, 130], Ok),
-    ("routes-1000", [1, 3, 3, 1000], Ok),
+const CASES: &[Row] = &[
+    (GATE, "routes-3", ALL, &[2, 17, 4, 3], "", Ok),
+    (GATE, "routes-16", ALL, &[1, 23, 3, 16], "", Ok),
+    (GATE, "routes-130", ALL, &[1, 7, 3, 130], "", Ok),
+    (GATE, "routes-1000", ALL, &[1, 3, 3, 1000], "", Ok),
 
-    ("width-1", [1, 5, 4, 1], Ok),
-    ("width-2", [1, 5, 4, 2], Ok),
-    ("width-7", [3, 5, 1, 7], Ok),
-    ("width-33", [1, 3, 1, 33], Ok),
-    ("width-257", [1, 3, 2, 257], Ok),
-    ("width-256", [2, 3, 4, 256], Ok),
-    ("width-2560", [1, 3, 4, 2560], Ok),
-    ("width-4096", [1, 3, 4, 4096], Ok),
-    ("width-5120", [1, 3, 4, 5120], Ok),
-    ("width-7168", [1, 3, 4, 7168], Ok),
-    ("width-100003", [1, 1, 2, 100_003], Ok),
-    ("width-200000", [1, 2, 1, 200_000], Ok),
+    (GATE, "width-1", ALL, &[1, 5, 4, 1], "", Ok),
+    (GATE, "width-2", ALL, &[1, 5, 4, 2], "", Ok),
+    (GATE, "width-7", ALL, &[3, 5, 1, 7], "", Ok),
+    (GATE, "width-33", ALL, &[1, 3, 1, 33], "", Ok),
+    (GATE, "width-257", ALL, &[1, 3, 2, 257], "", Ok),
+    (GATE, "width-256", ALL, &[2, 3, 4, 256], "", Ok),
+    (GATE, "width-2560", ALL, &[1, 3, 4, 2560], "", Ok),
+    (GATE, "width-4096", ALL, &[1, 3, 4, 4096], "", Ok),
+    (GATE, "width-5120", ALL, &[1, 3, 4, 5120], "", Ok),
+    (GATE, "width-7168", ALL, &[1, 3, 4, 7168], "", Ok),
+    (GATE, "width-100003", ALL, &[1, 1, 2, 100_003], "", Ok),
+    (GATE, "width-200000", ALL, &[1, 2, 1, 200_000], "", Ok),
 
-    ("one-row", [1, 1, 1, 5120], Ok),
-    ("no-tokens", [1, 0, 4, 64], Ok),
-    ("no-width", [1, 2, 4, 0], Ok),
-    ("many-short-rows", [1, 70_001, 1, 4], Ok),
-    ("many-rows", [3, 350, 4, 64], Ok),
-    ("many-wide-rows", [1, 131, 4, 4096], Ok),
-    ("many-odd-rows", [2, 401, 3, 333], Ok),
+    (GATE, "one-row", ALL, &[1, 1, 1, 5120], "", Ok),
+    (GATE, "no-tokens", ALL, &[1, 0, 4, 64], "", Ok),
+    (GATE, "no-width", ALL, &[1, 2, 4, 0], "", Ok),
+    (GATE, "many-short-rows", ALL, &[1, 70_001, 1, 4], "", Ok),
+    (GATE, "many-rows", ALL, &[3, 350, 4, 64], "", Ok),
+    (GATE, "many-wide-rows", ALL, &[1, 131, 4, 4096], "", Ok),
+    (GATE, "many-odd-rows", ALL, &[2, 401, 3, 333], "", Ok),
 
-    ("f32-scales", [1, 3, 4, 256], |gate| gate.widen(&[KEY_SCALE, QUERY_SCALE])),
-    ("one-f32-scale", [1, 3, 4, 66], |gate| gate.widen(&[QUERY_SCALE])),
+    (GATE, "f32-scales", ALL, &[1, 3, 4, 256], "", |it| it.dtype("key_norm_scale query_norm_scale", F32)),
+    (GATE, "one-f32-scale", ALL, &[1, 3, 4, 66], "", |it| it.dtype("query_norm_scale", F32)),
 
-    ("offset-1", [1, 3, 2, 64], |gate| gate.offset_all(1)),
-    ("offset-2", [1, 3, 2, 64], |gate| gate.offset_all(2)),
-    ("offset-8", [1, 3, 2, 64], |gate| gate.offset_all(8)),
-    ("offset-far", [1, 3, 2, 64], |gate| gate.offset_all(700_008)),
-    ("projection", [2, 3, 4, 64], Gate::project),
-    ("transposed", [2, 3, 4, 24], |gate| gate.stride(KEY, &[1, 2, 6, 24])?.stride(OUTPUT, &[24, 48, 144, 1])),
-    ("strided-output", [1, 3, 2, 21], |gate| gate.stride(OUTPUT, &[0, 130, 65, 3])),
-    ("flipped", [2, 3, 4, 24], |gate| gate.lay(QUERY, |at| at.flip(1))?.lay(OUTPUT, |at| at.flip(2))),
-    ("flipped-rows", [1, 3, 4, 24], |gate| gate.lay(KEY, |at| at.flip(3))?.lay(OUTPUT, |at| at.flip(3))),
-    ("broadcast", [2, 3, 4, 24], |gate| gate.stride(QUERY, &[0, 24, 0, 1])?.stride(KEY_SCALE, &[1, 0])),
+    (GATE, "offset-1", ALL, &[1, 3, 2, 64], "", |it| it.offset(ALL, 1)),
+    (GATE, "offset-2", ALL, &[1, 3, 2, 64], "", |it| it.offset(ALL, 2)),
+    (GATE, "offset-8", ALL, &[1, 3, 2, 64], "", |it| it.offset(ALL, 8)),
+    (GATE, "offset-far", ALL, &[1, 3, 2, 64], "", |it| it.offset(ALL, 700_008)),
+    (GATE, "projection", ALL, &[2, 3, 4, 64], "", project),
+    (GATE, "transposed", ALL, &[2, 3, 4, 24], "", |it| it.stride("key", &[1, 2, 6, 24])?.stride("output", &[24, 48, 144, 1])),
+    (GATE, "strided-output", ALL, &[1, 3, 2, 21], "", |it| it.stride("output", &[0, 130, 65, 3])),
+    (GATE, "flipped", ALL, &[2, 3, 4, 24], "", |it| it.flip("query", 1)?.flip("output", 2)),
+    (GATE, "flipped-rows", ALL, &[1, 3, 4, 24], "", |it| it.flip("key", 3)?.flip("output", 3)),
+    (GATE, "broadcast", ALL, &[2, 3, 4, 24], "", |it| it.stride("query", &[0, 24, 0, 1])?.stride("key_norm_scale", &[1, 0])),
 
-    ("in-place-key", [1, 5, 4, 256], |gate| gate.share(&[(KEY, 0), (OUTPUT, 0)])),
-    ("in-place-query", [1, 5, 3, 33], |gate| gate.share(&[(QUERY, 1), (OUTPUT, 1)])),
-    ("in-place-both", [1, 5, 4, 64], |gate| gate.share(&[(KEY, 0), (QUERY, 0), (OUTPUT, 0)])),
-    ("in-place-large", [1, 70, 4, 2560], |gate| gate.share(&[(QUERY, 0), (OUTPUT, 0)])),
-    ("overlap-shifted", [1, 50, 4, 64], |gate| gate.share(&[(KEY, 0), (OUTPUT, 64)])),
-    ("overlap-value", [1, 70, 4, 2560], |gate| gate.share(&[(VALUE, 300_000), (OUTPUT, 0)])),
-    ("overlap-large", [1, 70, 4, 2560], |gate| gate.share(&[(KEY, 5), (OUTPUT, 0)])),
-    ("one-buffer", [1, 3, 2, 64], Gate::pack),
-    ("one-buffer-odd", [1, 3, 3, 5], Gate::pack),
-    ("one-buffer-f32-scales", [1, 3, 3, 5], |gate| gate.widen(&[KEY_SCALE])?.share(&[(KEY_SCALE, 0), (OUTPUT, 31)])),
-    ("one-buffer-far-apart", [1, 3, 2, 64], |gate| gate.share(&[(KEY, 0), (OUTPUT, 700_000)])),
+    (GATE, "in-place-key", ALL, &[1, 5, 4, 256], "", |it| it.share(&[("key", 0), ("output", 0)])),
+    (GATE, "in-place-query", ALL, &[1, 5, 3, 33], "", |it| it.share(&[("query", 1), ("output", 1)])),
+    (GATE, "in-place-both", ALL, &[1, 5, 4, 64], "", |it| it.share(&[("key", 0), ("query", 0), ("output", 0)])),
+    (GATE, "in-place-large", ALL, &[1, 70, 4, 2560], "", |it| it.share(&[("query", 0), ("output", 0)])),
+    (GATE, "overlap-shifted", ALL, &[1, 50, 4, 64], "", |it| it.share(&[("key", 0), ("output", 64)])),
+    (GATE, "overlap-value", ALL, &[1, 70, 4, 2560], "", |it| it.share(&[("value", 300_000), ("output", 0)])),
+    (GATE, "overlap-large", ALL, &[1, 70, 4, 2560], "", |it| it.share(&[("key", 5), ("output", 0)])),
+    (GATE, "one-buffer", ALL, &[1, 3, 2, 64], "", one_buffer),
+    (GATE, "one-buffer-odd", ALL, &[1, 3, 3, 5], "", one_buffer),
+    (GATE, "one-buffer-f32-scales", ALL, &[1, 3, 3, 5], "", |it| it.dtype("key_norm_scale", F32)?.share(&[("key_norm_scale", 0), ("output", 31)])),
+    (GATE, "one-buffer-far-apart", ALL, &[1, 3, 2, 64], "", |it| it.share(&[("key", 0), ("output", 700_000)])),
 
-    ("zero-key", [1, 3, 2, 64], |gate| gate.fill(&[KEY], |_, _| 0.0)),
-    ("zero-rows-least-epsilon", [1, 3, 2, 64], |gate| gate.epsilon(1e-20)?.fill(&[KEY, QUERY], |_, _| 0.0)),
-    ("zero-rows-no-epsilon", [1, 3, 2, 64], |gate| gate.epsilon(0.0)?.fill(&[KEY], |i, x| if i < 64 { 0.0 } else { x })),
-    ("faint", [1, 3, 2, 64], |gate| gate.epsilon(1e-6)?.fill(&[KEY, QUERY], |_, x| x * 1e-3)),
-    ("loud", [1, 3, 2, 64], |gate| gate.fill(&[KEY, QUERY, VALUE], |_, x| x * 1e4)),
-    ("saturated", [1, 3, 2, 64], |gate| gate.fill(&[KEY_SCALE, QUERY_SCALE], |_, x| x * 1e4)),
-    ("special-key", [1, 3, 2, 64], |gate| gate.fill(&[KEY], special)),
-    ("special-value", [1, 3, 2, 64], |gate| gate.fill(&[VALUE], special)),
+    (GATE, "zero-key", ALL, &[1, 3, 2, 64], "", |it| it.compute("key", |_, _| 0.0)),
+    (GATE, "zero-rows-least-epsilon", ALL, &[1, 3, 2, 64], "epsilon=1e-20", |it| it.compute("key query", |_, _| 0.0)),
+    (GATE, "zero-rows-no-epsilon", ALL, &[1, 3, 2, 64], "epsilon=0.0", |it| it.compute("key", |i, x| if i < 64 { 0.0 } else { x })),
+    (GATE, "faint", ALL, &[1, 3, 2, 64], "epsilon=1e-6", |it| it.compute("key query", |_, x| x * 1e-3)),
+    (GATE, "loud", ALL, &[1, 3, 2, 64], "", |it| it.compute("key query value", |_, x| x * 1e4)),
+    (GATE, "saturated", ALL, &[1, 3, 2, 64], "", |it| it.compute("key_norm_scale query_norm_scale", |_, x| x * 1e4)),
+    (GATE, "special-key", ALL, &[1, 3, 2, 64], "", |it| it.compute("key", special)),
+    (GATE, "special-value", ALL, &[1, 3, 2, 64], "", |it| it.compute("value", special)),
 ];
 
 /// One in each of the first three rows of 64.
@@ -93,116 +91,41 @@ fn special(index: usize, normal: f64) -> f64 {
     }
 }
 
-pub(crate) fn cases() -> Result<Vec<Case>> {
-    let mut cases = Vec::new();
-    for (what, shape, change) in GATE_CASES {
-        for &dtype in DType::FLOATS {
-            let Gate { op, operands } = change(Gate::new(shape, dtype)?)?;
-            let (inputs, outputs) = operands.split_at(OUTPUT);
-            let name = format!("engram_gate/{what}/{dtype}");
-            cases.push(Case::new(name, op.into(), inputs.into(), outputs.into())?);
-        }
-    }
-    Ok(cases)
+/// Puts the output between two inputs.
+fn one_buffer(gate: Draft) -> Result<Draft> {
+    gate.end_to_end("key output query value key_norm_scale query_norm_scale")
 }
 
-pub(crate) fn gate_inputs(key: &[usize], dtype: DType) -> Result<Vec<Desc>> {
-    let &[batch, tokens, streams, width] = key else {
-        let problem = format!("has shape {key:?}, expected [batch, tokens, streams, width]");
-        return Err(Error::argument("engram_gate", "key", problem));
-    };
-    let shapes = [key, key, &[batch, tokens, width], &[streams, width], &[streams, width]];
-    shapes.into_iter().map(|shape| Desc::contiguous(dtype, shape)).collect()
+/// Makes the key and the value views of one projection, as a real layer does.
+fn project(gate: Draft) -> Result<Draft> {
+    let [tokens, streams, width] = [1, 2, 3].map(|axis| len(gate.first(), axis));
+    let token = ((streams + 1) * width) as isize;
+    gate.stride("key", &[tokens as isize * token, token, width as isize, 1])?
+        .stride("value", &[tokens as isize * token, token, 1])?
+        .share(&[("key", 0), ("value", streams * width)])
+}
+
+fn input(_: &Op, name: &str, key: &Desc) -> Result<Operand> {
+    let [batch, tokens, streams, width] = [0, 1, 2, 3].map(|axis| len(key, axis));
+    match name {
+        "key" | "query" => Ok(Operand::new(*key)),
+        "value" => Operand::contiguous(key.dtype(), &[batch, tokens, width]),
+        _ => Operand::contiguous(key.dtype(), &[streams, width]),
+    }
 }
 
 /// The gate jumps by one part in a thousand where d crosses zero, and its slope is unbounded beside the
 /// jump. So the few rows whose gate is all but one half are allowed that much. An exact half is not: it
 /// comes from a row of zeros, where rounding plays no part.
-pub(crate) fn gate_slack(value: &Array, output: &Array) -> Vec<f64> {
-    let (streams, width) = (output.shape()[2], output.shape()[3].max(1));
-    let norms = |array: &Array| -> Vec<_> {
-        array
-            .to_f64()
-            .chunks(width)
-            .map(|row| row.iter().map(|x| x * x).sum::<f64>().sqrt())
-            .collect()
-    };
-    let value_norms = norms(value);
-    let gates =
-        norms(output).into_iter().enumerate().map(|(row, norm)| norm / value_norms[row / streams]);
-    gates.map(|gate| if gate != 0.5 && (gate - 0.5).abs() < 0.005 { 1e-3 } else { 0.0 }).collect()
-}
-
-impl Gate {
-    fn new(shape: &[usize], dtype: DType) -> Result<Self> {
-        let inputs = gate_inputs(shape, dtype)?;
-        let operands = std::array::from_fn(|index| Operand::new(inputs[index % OUTPUT]));
-        Ok(Self { op: EngramGate::new(), operands })
+fn allowance(_: &Op, inputs: &[Array], output: &Array) -> Result<Allowance> {
+    let (streams, width) = (output.shape()[2], output.shape()[3]);
+    let norm = |row: &[f64]| row.iter().map(|x| x * x).sum::<f64>().sqrt();
+    let value_norms: Vec<_> = inputs[2].to_f64().chunks(width).map(norm).collect();
+    let mut slack = output.to_f64();
+    for (number, row) in slack.chunks_mut(width).enumerate() {
+        let gate = norm(row) / value_norms[number / streams];
+        let share = if gate != 0.5 && (gate - 0.5).abs() < 0.005 { 1e-3 } else { 0.0 };
+        row.iter_mut().for_each(|x| *x = x.abs() * share);
     }
-
-    fn epsilon(self, epsilon: f32) -> Result<Self> {
-        Ok(Self { op: self.op.with_epsilon(epsilon)?, ..self })
-    }
-
-    fn each(
-        mut self,
-        which: &[usize],
-        change: impl Fn(Operand) -> Result<Operand>,
-    ) -> Result<Self> {
-        for &index in which {
-            self.operands[index] = change(self.operands[index])?;
-        }
-        Ok(self)
-    }
-
-    fn fill(self, which: &[usize], fill: fn(usize, f64) -> f64) -> Result<Self> {
-        self.each(which, |operand| Ok(operand.filled(fill)))
-    }
-
-    fn widen(self, which: &[usize]) -> Result<Self> {
-        self.each(which, |operand| Ok(Operand::new(Desc::new(DType::F32, *operand.desc.layout()))))
-    }
-
-    fn lay(self, which: usize, change: impl Fn(&Layout) -> Result<Layout>) -> Result<Self> {
-        self.each(&[which], |operand| operand.laid_out(&change))
-    }
-
-    fn stride(self, which: usize, strides: &[isize]) -> Result<Self> {
-        self.lay(which, |layout| Layout::new(layout.shape(), strides, 0))
-    }
-
-    fn offset_all(self, offset: usize) -> Result<Self> {
-        (0..=OUTPUT)
-            .try_fold(self, |gate, which| gate.lay(which, |layout| layout.at_offset(offset)))
-    }
-
-    /// Puts operands in one buffer, each at its offset.
-    fn share(self, places: &[(usize, usize)]) -> Result<Self> {
-        places.iter().try_fold(self, |gate, &(which, offset)| {
-            gate.each(&[which], |operand| {
-                operand.sharing(0).laid_out(|layout| layout.at_offset(offset))
-            })
-        })
-    }
-
-    /// Puts every operand in one buffer, end to end, with the output between two inputs.
-    fn pack(self) -> Result<Self> {
-        let mut end = 0;
-        let places = [KEY, OUTPUT, QUERY, VALUE, KEY_SCALE, QUERY_SCALE].map(|which| {
-            let start = end;
-            end += self.operands[which].desc.layout().len();
-            (which, start)
-        });
-        self.share(&places)
-    }
-
-    /// Makes the key and the value views of one projection, as a real layer does.
-    fn project(self) -> Result<Self> {
-        let [tokens, streams, width] =
-            [1, 2, 3].map(|axis| self.operands[KEY].desc.shape()[axis] as isize);
-        let token = (streams + 1) * width;
-        self.stride(KEY, &[tokens * token, token, width, 1])?
-            .stride(VALUE, &[tokens * token, token, 1])?
-            .share(&[(KEY, 0), (VALUE, (streams * width) as usize)])
-    }
+    Ok(Allowance::Rows(slack))
 }

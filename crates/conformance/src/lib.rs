@@ -7,40 +7,35 @@
 //! use lanefold_conformance::{Outcome, cases};
 //!
 //! let backend = lanefold_cpu::Cpu::new();
-//! for case in cases()?.iter().filter(|case| case.name().contains("in-place")) {
+//! for case in cases()?.iter().filter(|case| case.name().starts_with("softmax/")) {
 //!     let outcome = pollster::block_on(case.prepare()?.run(&backend));
 //!     assert!(matches!(outcome, Outcome::Passed(_)), "{}: {outcome}", case.name());
 //! }
 //! # Ok::<(), lanefold_core::Error>(())
 //! ```
 
+mod allowance;
 mod case;
-mod engram;
+mod draft;
 mod expected;
-mod random;
+mod fill;
+mod table;
 mod trial;
+
+mod engram;
+mod index;
+mod join;
+mod map;
+mod norm;
+mod random;
+mod reduce;
+mod rope;
+mod sequence;
+mod softmax;
+mod sort;
 
 pub use case::{Case, Operand};
 pub use expected::{Expected, Mismatch};
-pub use random::normal;
+pub use fill::normal;
+pub use table::{Entry, cases, entries, example};
 pub use trial::{Outcome, Trial};
-
-use lanefold_core::{DType, Error, Op, Result};
-
-/// The whole suite. Names have the form `op/what/dtype`.
-pub fn cases() -> Result<Vec<Case>> {
-    engram::cases()
-}
-
-/// The plainest call of `op` whose first input has this shape and dtype: contiguous, on random data.
-pub fn example(op: &Op, shape: &[usize], dtype: DType) -> Result<Case> {
-    let inputs = match op {
-        Op::EngramGate(_) => engram::gate_inputs(shape, dtype)?,
-        _ => return Err(Error::unsupported(op.name(), "the suite has no example of it")),
-    };
-    let outputs = op.infer(&inputs)?;
-    let operands = |descs: Vec<_>| descs.into_iter().map(Operand::new).collect();
-    let shape: Vec<_> = shape.iter().map(usize::to_string).collect();
-    let name = format!("{}/{}/{dtype}", op.name(), shape.join("x"));
-    Case::new(name, op.clone(), operands(inputs), operands(outputs))
-}

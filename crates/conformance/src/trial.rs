@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use lanefold_core::{Array, Backend, Desc, Error, Op, Result, View};
 
-use crate::{Case, Expected, normal};
+use crate::{Case, Expected};
 
 /// All ones is a NaN in every float dtype.
 const POISON: u8 = 0xff;
@@ -20,7 +20,7 @@ pub struct Trial<'a> {
 /// How a trial went.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// The outputs are right. This is the largest relative error of any row.
+    /// The outputs are right. This is the largest relative error.
     Passed(f64),
     /// The back end declined, for this reason.
     Unsupported(String),
@@ -45,10 +45,7 @@ impl<'a> Trial<'a> {
         let inputs = || case.placed().take(case.inputs.len());
         for ((operand, buffer), seed) in inputs().zip(1..) {
             let desc = &operand.desc;
-            let values = normal(seed).take(desc.layout().len()).enumerate();
-            let values = values.map(|(index, normal)| (operand.fill)(index, normal));
-            let array = Array::from_values(desc.dtype(), desc.shape(), values)?;
-            array.scatter(desc, &mut before[buffer][span(desc)])?;
+            operand.data(seed)?.scatter(desc, &mut before[buffer][span(desc)])?;
         }
         // Inputs may overlap, so what each holds is known only once all are in place.
         let inputs = inputs().map(|(operand, buffer)| gather(&operand.desc, &before[buffer]));

@@ -17,6 +17,9 @@ mod softmax;
 mod sort;
 
 pub use backend::Cpu;
+// For the conformance suite, which works out from the steps how far rounding can move a result.
+#[doc(hidden)]
+pub use map::trace_map;
 
 use lanefold_core::{Array, Error, Op, Result};
 
@@ -31,7 +34,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
             .collect();
     }
     let result = match op {
-        Op::Map(map) => map::map(map, inputs, output),
+        Op::Map(map) => trace_map(map, inputs, output, |_| {}),
         Op::Reduce(reduce) => reduce::reduce(reduce, &inputs[0], output),
         Op::Cumsum(cumsum) => reduce::cumsum(cumsum, &inputs[0], output),
         Op::Gather(gather) => index::gather(gather, inputs, output),

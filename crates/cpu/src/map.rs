@@ -5,7 +5,13 @@ use lanefold_core::{Array, DType, Desc, Error, Result, Scalar};
 
 use crate::lines::{at, view};
 
-pub(crate) fn map(op: &Map, inputs: &[Array], output: &Desc) -> Result<Array> {
+/// Computes a map whose operands are valid, showing `watch` the value of each step for each element.
+pub fn trace_map(
+    op: &Map,
+    inputs: &[Array],
+    output: &Desc,
+    mut watch: impl FnMut(&[Scalar]),
+) -> Result<Array> {
     let steps = op.steps(&inputs.iter().map(Array::dtype).collect::<Vec<_>>())?;
     let broadcast = |input| view(input, |layout| layout.broadcast_to(output.shape()));
     let mut inputs = inputs.iter().map(broadcast).collect::<Result<Vec<_>>>()?;
@@ -37,6 +43,7 @@ pub(crate) fn map(op: &Map, inputs: &[Array], output: &Desc) -> Result<Array> {
             known &= value.is_some();
             values.push(value.unwrap_or(Scalar::Int(0)).cast(held));
         }
+        watch(&values);
         values[values.len() - 1]
     };
     let result =

@@ -1,0 +1,196 @@
+//! The one table of ops and their cases, of which each family's file holds a part.
+
+use lanefold_core::{Array, DType, Desc, Error, Op, Result};
+
+use crate::allowance::Allowance;
+use crate::draft::{ALL, Draft};
+use crate::{Case, Operand};
+use crate::{engram, index, join, map, norm, random, reduce, rope, sequence, softmax, sort};
+
+const FAMILIES: &[Family] = &[
+    map::FAMILY,
+    reduce::FAMILY,
+    index::FAMILY,
+    join::FAMILY,
+    sort::FAMILY,
+    random::FAMILY,
+    norm::FAMILY,
+    softmax::FAMILY,
+    rope::FAMILY,
+    sequence::FAMILY,
+    engram::FAMILY,
+];
+
+pub(crate) struct Family {
+    pub name: &'static str,
+    pub ops: &'static [Ops],
+    /// The plainest input of this name, given the first.
+    pub input: fn(&Op, &str, &Desc) -> Result<Operand>,
+    /// How near a float output that is not empty must come, given the inputs and the reference's output.
+    pub allowance: fn(&Op, &[Array], &Array) -> Result<Allowance>,
+    pub cases: &'static [Row],
+}
+
+/// A case for each of some ops in each of some dtypes: the ops, what is tested, the dtypes, the shape of
+/// the first input, the options, and what to change in the plainest such call.
+///
+/// Lists are separated by spaces. An option is an attribute, `axis=0`, or an optional input, `mask`.
+pub(crate) type Row = (Text, Text, Text, &'static [usize], Text, fn(Draft) -> Result<Draft>);
+
+type Text = &'static str;
+
+/// Ops that take the same dtypes and options.
+#[derive(Debug)]
+pub(crate) struct Ops {
+    names: Text,
+    dtypes: &'static [DType],
+    attributes: Text,
+    optional_inputs: Text,
+    plainest: fn(&Desc) -> String,
+}
+
+pub(crate) const fn ops(names: Text, dtypes: &'static [DType]) -> Ops {
+    Ops { names, dtypes, attributes: "", optional_inputs: "", plainest: |_| String::new() }
+}
+
+impl Ops {
+    /// Each is `name=default`, or a bare name if it has no default.
+    pub(crate) const fn attributes(self, attributes: Text) -> Self {
+        Self { attributes, ..self }
+    }
+
+    pub(crate) const fn optional_inputs(self, optional_inputs: Text) -> Self {
+        Self { optional_inputs, ..self }
+    }
+
+    /// The options that a call needs, given its first input, unless it has them already.
+    pub(crate) const fn plainest(self, plainest: fn(&Desc) -> String) -> Self {
+        Self { plainest, ..self }
+    }
+}
+
+/// What the suite knows of one op.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    name: Text,
+    family: Text,
+    ops: &'static Ops,
+}
+
+/// An entry for each of [`Op::names`], by family.
+pub fn entries() -> impl Iterator<Item = Entry> {
+    FAMILIES.iter().flat_map(|family| {
+        family.ops.iter().flat_map(|ops| {
+            ops.names.split(' ').map(|name| Entry { name, family: family.name, ops })
+        })
+    })
+}
+
+impl Entry {
+    /// The entry of the op called `name`.
+    pub fn named(name: &str) -> Result<Self> {
+        let found = entries().find(|entry| entry.name == name);
+        found.ok_or_else(|| Error::unknown("op", name, Op::names()))
+    }
+
+    /// The op's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The name of the op's family.
+    pub fn family(&self) -> &'static str {
+        self.family
+    }
+
+    /// The dtypes of the data that it takes, or of its output if it has no inputs.
+    pub fn dtypes(&self) -> &'static [DType] {
+        self.ops.dtypes
+    }
+
+    /// Its attributes, each with its default if it has one.
+    pub fn attributes(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> + use<> {
+        self.ops.attributes.split_whitespace().map(split_option)
+    }
+
+    /// The names of its optional inputs.
+    pub fn optional_inputs(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.ops.optional_inputs.split_whitespace()
+    }
+
+    /// The op, for an [`example`] of this shape and dtype.
+    ///
+    /// Each option is an attribute, `axis=0`, or the name of an optional input. A required attribute that
+    /// is left out gets a value that suits the shape.
+    pub fn op(&self, options: &[&str], shape: &[usize], dtype: DType) -> Result<Op> {
+        let plainest = (self.ops.plainest)(&Desc::contiguous(dtype, shape)?);
+        let mut options: Vec<_> = options.iter().copied().map(split_option).collect();
+        for needed in plainest.split_whitespace().map(split_option) {
+            if options.iter().all(|given| given.0 != needed.0) {
+                options.push(needed);
+            }
+        }
+        let attrs: Vec<_> =
+            options.iter().filter_map(|&(name, value)| Some((name, value?))).collect();
+        let op = Op::parse(self.name, &attrs, |input| options.contains(&(input, None)))?;
+        match options.iter().find(|(name, value)| value.is_none() && !op.inputs().contains(name)) {
+            Some((name, _)) => Err(Error::argument(self.name, name, "is not one of its inputs")),
+            None => Ok(op),
+        }
+    }
+}
+
+fn split_option(option: &str) -> (&str, Option<&str>) {
+    option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)))
+}
+
+impl Family {
+    pub(crate) fn of(op: &Op) -> Result<&'static Self> {
+        // A fused map may have any name.
+        let name = if matches!(op, Op::Map(_)) { "map" } else { Entry::named(op.name())?.family };
+        let found = FAMILIES.iter().find(|family| family.name == name);
+        found.ok_or_else(|| Error::unsupported(op.name(), "the suite does not know it"))
+    }
+}
+
+/// The whole suite. Names have the form `op/what/dtype`.
+pub fn cases() -> Result<Vec<Case>> {
+    let mut cases = Vec::new();
+    for &(names, what, dtypes, shape, options, change) in FAMILIES.iter().flat_map(|it| it.cases) {
+        let options: Vec<_> = options.split_whitespace().collect();
+        for name in names.split(' ') {
+            let entry = Entry::named(name)?;
+            let dtypes = match dtypes {
+                ALL => entry.dtypes().to_vec(),
+                _ => dtypes.split(' ').map(str::parse).collect::<Result<_>>()?,
+            };
+            for dtype in dtypes {
+                let op = entry.op(&options, shape, dtype)?;
+                cases.push(change(Draft::new(op, Desc::contiguous(dtype, shape)?)?)?.finish(what)?);
+            }
+        }
+    }
+    Ok(cases)
+}
+
+/// The plainest call of `op` whose first input has this shape and dtype: contiguous, on random data.
+///
+/// For `where`, the dtype is that of the two inputs that it picks from.
+pub fn example(op: &Op, shape: &[usize], dtype: DType) -> Result<Case> {
+    Draft::new(op.clone(), Desc::contiguous(dtype, shape)?)?.finish(&spell(shape))
+}
+
+/// Lengths as a case's name or an attribute has them.
+pub(crate) fn spell(lens: &[usize]) -> String {
+    lens.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+}
+
+/// The length of an axis, or 1 if there is no such axis, which leaves the op's own rule to object.
+pub(crate) fn len(desc: &Desc, axis: isize) -> usize {
+    desc.layout().axis(axis).map_or(1, |axis| desc.shape()[axis])
+}
+
+/// The plainest input of a family whose inputs are all alike.
+pub(crate) fn like_the_first(_: &Op, _: &str, first: &Desc) -> Result<Operand> {
+    Ok(Operand::new(*first))
+}
