@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanefold_cpu::Cpu;
 
-use crate::{Backend, Readback};
+use crate::{Backend, Readback, Result};
 
 /// Where tensors live and ops run. Clones are cheap, and are the same device.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl Device {
     ///
     /// To choose the adapter or profile, or to open without blocking, use [`GpuOptions`](crate::GpuOptions).
     #[cfg(all(feature = "gpu", not(target_family = "wasm")))]
-    pub fn gpu() -> crate::Result<Self> {
+    pub fn gpu() -> Result<Self> {
         crate::GpuOptions::new().open_blocking().map(Self::new)
     }
 
@@ -44,6 +44,14 @@ impl Device {
     /// Completes when all the work queued so far has.
     pub fn sync(&self) -> Readback<()> {
         self.0.sync()
+    }
+
+    /// Forgets an index that was out of range.
+    ///
+    /// A GPU finds one only after the op has returned, so it fails every read and sync until this is
+    /// called. The output of that op is unspecified; other tensors are intact.
+    pub fn clear_index_error(&self) -> Result<()> {
+        self.0.clear_index_error()
     }
 }
 

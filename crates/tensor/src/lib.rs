@@ -4,36 +4,52 @@
 //! and a read waits for what came before it.
 //!
 //! ```
-//! use lanefold::{Device, Tensor, op::EngramGate};
+//! use lanefold::{DType, Device, Tensor};
 //!
 //! let device = Device::gpu()?;
-//! let key = Tensor::from_slice(&device, &[1, 1, 2, 2], &[1.0_f32, 1.0, 1.0, -1.0])?;
-//! let query = Tensor::from_slice(&device, &[1, 1, 2, 2], &[1.0_f32; 4])?;
-//! let value = Tensor::from_slice(&device, &[1, 1, 2], &[2.0_f32, 4.0])?;
-//! let scale = Tensor::from_slice(&device, &[2, 2], &[1.0_f32; 4])?;
+//! let x = Tensor::arange(&device, DType::F32, 0, 6)?.reshape(&[2, 3])?;
+//! let bias = Tensor::from_slice(&device, &[3], &[-1.0, -2.0, 0.0])?;
 //!
-//! let output = key.engram_gate(&query, &value, &scale, &scale, EngramGate::new())?;
-//! // The second stream's key is orthogonal to its query, so its gate is one half.
-//! assert_eq!(output.to_vec::<f32>()?[2..], [1.0, 2.0]);
+//! // A chain of pointwise ops can be one dispatch.
+//! let y = Tensor::fuse([&x, &bias], |[x, bias]| (x + bias).relu())?;
+//! assert_eq!((y.sum(-1)? * 0.5)?.to_vec::<f32>()?, [1.0, 4.5]);
+//! assert_eq!(y.i((-1, 1..))?.to_string(), "tensor([2., 5.], dtype=f32)");
 //! # Ok::<(), lanefold::Error>(())
 //! ```
 
+mod apply;
+mod axes;
 mod device;
+mod display;
 mod element;
 mod engram;
+mod index;
+mod join;
+mod map;
+mod norm;
+mod random;
+mod reduce;
+mod rope;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
+mod sequence;
+mod softmax;
+mod sort;
 mod tensor;
 mod transfer;
 mod views;
 
+pub use axes::Axes;
 pub use device::Device;
 pub use element::Element;
 pub use half::{bf16, f16};
-pub use lanefold_core::{Array, Backend, DType, Error, Op, Readback, Result, op};
+pub use lanefold_core::op::Expr;
+pub use lanefold_core::{Array, Backend, DType, Error, Op, Readback, Result, Scalar, op};
 #[cfg(feature = "gpu")]
 pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
+pub use map::Operand;
 pub use tensor::Tensor;
+pub use views::Indexer;
 
 // Cargo knows where the README is, in the workspace and in a package alike.
 #[cfg(all(doctest, feature = "gpu"))]

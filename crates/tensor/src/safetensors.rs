@@ -1,5 +1,18 @@
 //! Tensors in [safetensors](https://huggingface.co/docs/safetensors) files.
+//!
+//! ```
+//! use lanefold::{Device, Tensor, safetensors};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("model.safetensors");
+//! let device = Device::cpu();
+//! safetensors::save(&path, [("bias", &Tensor::from_slice(&device, &[2], &[0.5, 2.0])?)])?;
+//! let tensors = safetensors::load(&path, &device)?;
+//! assert_eq!(tensors["bias"].to_vec::<f32>()?, [0.5, 2.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -89,14 +102,22 @@ fn map(path: &Path) -> io::Result<Mmap> {
     unsafe { Mmap::map(&File::open(path)?) }
 }
 
+/// Uploads every tensor in the file. To take only some, use a [`Reader`].
+pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, Tensor>> {
+    let reader = Reader::open(path)?;
+    let load = |name: String| reader.load(&name, device).map(|tensor| (name, tensor));
+    reader.names().into_iter().map(load).collect()
+}
+
 /// Writes `tensors` to `path`, where the file appears whole or not at all.
-pub fn save<'a>(
+pub fn save<'a, Name: AsRef<str> + ?Sized + 'a>(
     path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
+    tensors: impl IntoIterator<Item = (&'a Name, &'a Tensor)>,
 ) -> Result<()> {
     let path = path.as_ref();
-    let mut arrays = std::collections::BTreeMap::new();
+    let mut arrays = BTreeMap::new();
     for (name, tensor) in tensors {
+        let name = name.as_ref();
         if arrays.insert(name, tensor.read().wait()?).is_some() {
             return Err(Error::file(path, format!("two tensors are called `{name}`")));
         }

@@ -1,12 +1,13 @@
 use std::fmt;
 
-use lanefold_core::{Desc, View};
+use lanefold_core::{Desc, Layout, View};
 
-use crate::{DType, Device, Error, Op, Result};
+use crate::{DType, Device, Error, Result};
 
 /// An n-dimensional array on a device.
 ///
-/// Clones and views share storage. Only the `*_into` methods change a tensor, and every alias sees it.
+/// Clones and views share storage. Only [`Tensor::assign`] and the `*_into` methods change a tensor, and
+/// every alias sees it. A negative axis counts back from the last. No op converts a dtype unasked.
 #[derive(Clone)]
 pub struct Tensor {
     device: Device,
@@ -19,7 +20,7 @@ impl Tensor {
         Self::alloc(device, Desc::contiguous(dtype, shape)?)
     }
 
-    fn alloc(device: &Device, desc: Desc) -> Result<Self> {
+    pub(crate) fn alloc(device: &Device, desc: Desc) -> Result<Self> {
         let buffer = device.backend().alloc(desc.byte_span().end)?;
         Ok(Self::from_view(device, View::new(buffer, desc)?))
     }
@@ -49,43 +50,47 @@ impl Tensor {
         self.view.desc().shape()
     }
 
-    /// Runs any op on its inputs' device, into new tensors.
-    pub fn apply(op: &Op, inputs: &[&Self]) -> Result<Vec<Self>> {
-        let descs: Vec<_> = inputs.iter().map(|input| *input.view.desc()).collect();
-        let (outputs, device) = (op.infer(&descs)?, device_of(op, inputs)?);
-        let alloc = |(desc, name)| {
-            Self::alloc(device, desc).map_err(|error| match error {
-                Error::Invalid(problem) => {
-                    Error::argument(op.name(), name, format!("does not fit: {problem}"))
-                }
-                error => error,
-            })
-        };
-        let outputs =
-            outputs.into_iter().zip(op.outputs().iter()).map(alloc).collect::<Result<Vec<_>>>()?;
-        device.backend().run(op, &views(inputs.iter().copied()), &views(&outputs))?;
-        Ok(outputs)
+    /// The number of axes.
+    #[doc(alias = "ndim")]
+    pub fn rank(&self) -> usize {
+        self.layout().rank()
     }
 
-    /// Runs any op into existing tensors, which may be views and may overlap the inputs.
-    pub fn apply_into(op: &Op, inputs: &[&Self], outputs: &[&Self]) -> Result<()> {
-        let backend = device_of(op, outputs)?.backend();
-        backend.run(op, &views(inputs.iter().copied()), &views(outputs.iter().copied()))
+    /// The number of elements.
+    #[doc(alias = "numel", alias = "elem_count")]
+    pub fn len(&self) -> usize {
+        self.layout().len()
     }
 
-    /// [`Tensor::apply`] for an op with one output.
-    pub(crate) fn apply_one(op: impl Into<Op>, inputs: &[&Self]) -> Result<Self> {
-        Ok(Self::apply(&op.into(), inputs)?.swap_remove(0))
+    /// Whether some axis has length 0.
+    pub fn is_empty(&self) -> bool {
+        self.layout().is_empty()
     }
-}
 
-fn device_of<'a>(op: &Op, operands: &[&'a Tensor]) -> Result<&'a Device> {
-    let device = operands.first().map(|operand| &operand.device);
-    device.ok_or_else(|| Error::argument(op.name(), "operands", "are missing"))
-}
+    /// Whether the elements lie in row-major order with no gaps.
+    pub fn is_contiguous(&self) -> bool {
+        self.layout().is_contiguous()
+    }
 
-fn views<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<View> {
-    tensors.into_iter().map(|tensor| tensor.view.clone()).collect()
+    /// The length of `axis`.
+    #[doc(alias = "size")]
+    pub fn dim(&self, axis: isize) -> Result<usize> {
+        Ok(self.shape()[self.axis("dim", axis)?])
+    }
+
+    /// The lengths of exactly `N` axes, as in `let [batch, tokens, width] = x.dims()?`.
+    pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        self.shape().try_into().map_err(|_| self.shape_error("dims", format!("expected {N} axes")))
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        self.view.desc().layout()
+    }
+
+    /// The error of an `op` whose input is this tensor, and has the wrong shape.
+    pub(crate) fn shape_error(&self, op: &'static str, problem: impl fmt::Display) -> Error {
+        Error::argument(op, "input", format!("has shape {:?}, {problem}", self.shape()))
+    }
 }
 
 impl fmt::Debug for Tensor {

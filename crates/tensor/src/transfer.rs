@@ -14,6 +14,11 @@ impl Tensor {
         Self::from_bytes(device, T::DTYPE, shape, T::to_bytes(elements))
     }
 
+    /// Uploads one element, as a tensor with no axes.
+    pub fn scalar<T: Element>(device: &Device, element: T) -> Result<Self> {
+        Self::from_slice(device, &[], &[element])
+    }
+
     /// Uploads a host array.
     pub fn from_array(device: &Device, array: &Array) -> Result<Self> {
         Self::from_bytes(device, array.dtype(), array.shape(), array.bytes())
@@ -58,5 +63,29 @@ impl Tensor {
     #[cfg(not(target_family = "wasm"))]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.read_vec().wait()
+    }
+
+    /// Reads the only element, blocking this thread. `T` must be the tensor's dtype.
+    #[cfg(not(target_family = "wasm"))]
+    #[doc(alias = "item")]
+    pub fn to_scalar<T: Element>(&self) -> Result<T> {
+        if self.len() != 1 {
+            return Err(self.shape_error("to_scalar", "expected one element"));
+        }
+        Ok(self.to_vec()?[0])
+    }
+
+    /// A copy on `device`, or this tensor if it is there already.
+    ///
+    /// It goes through host memory and blocks this thread. To await instead, pass the result of
+    /// [`Tensor::read`] to [`Tensor::from_array`].
+    #[cfg(not(target_family = "wasm"))]
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        if self.device() == device {
+            return Ok(self.clone());
+        }
+        let output = Self::output("to_device", device, self.dtype(), self.shape())?;
+        device.backend().write(output.view().buffer(), 0, self.read().wait()?.bytes())?;
+        Ok(output)
     }
 }

@@ -1,0 +1,50 @@
+use crate::op::{Pairing, Rope};
+use crate::{Result, Tensor};
+
+/// # Rotary position embedding
+///
+/// ```
+/// use lanefold::{DType, Device, Tensor, op::Pairing};
+///
+/// // Position 1 is a quarter turn.
+/// let device = Device::cpu();
+/// let cos = Tensor::from_slice(&device, &[2, 1], &[1.0, 0.0])?;
+/// let sin = Tensor::from_slice(&device, &[2, 1], &[0.0, 1.0])?;
+///
+/// let key = Tensor::from_slice(&device, &[1, 1, 1, 2], &[3.0, 4.0])?;
+/// let cache = Tensor::zeros(&device, DType::F32, &[1, 2, 1, 2])?;
+/// let position = Tensor::scalar(&device, 1)?;
+/// key.rope_into(&cos, &sin, &position, Pairing::HalfSplit, &cache.i((.., 1..2))?)?;
+/// assert_eq!(cache.to_vec::<f32>()?, [0.0, 0.0, -4.0, 3.0]);
+/// # Ok::<(), lanefold::Error>(())
+/// ```
+impl Tensor {
+    /// Rotates pairs in each head of this `[batch, tokens, heads, size]`. [`Rope`] gives the other shapes.
+    ///
+    /// `positions` picks each token's row of the tables. With `None`, token t takes row t.
+    pub fn rope<'a>(
+        &self,
+        cos: &Self,
+        sin: &Self,
+        positions: impl Into<Option<&'a Self>>,
+        pairing: Pairing,
+    ) -> Result<Self> {
+        let positions = positions.into();
+        let inputs: Vec<_> = [self, cos, sin].into_iter().chain(positions).collect();
+        Self::apply_one(Rope::new(pairing, positions.is_some()), &inputs)
+    }
+
+    /// [`Tensor::rope`] into `output`, such as a slice of a KV cache or this tensor itself.
+    pub fn rope_into<'a>(
+        &self,
+        cos: &Self,
+        sin: &Self,
+        positions: impl Into<Option<&'a Self>>,
+        pairing: Pairing,
+        output: &Self,
+    ) -> Result<()> {
+        let positions = positions.into();
+        let inputs: Vec<_> = [self, cos, sin].into_iter().chain(positions).collect();
+        Self::apply_into(&Rope::new(pairing, positions.is_some()).into(), &inputs, &[output])
+    }
+}
