@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lanefold_conformance::Operand;
-use lanefold_core::{DType, Op};
+use lanefold_conformance::{Entry, Operand, example};
+use lanefold_core::DType;
 use lanefold_kernels::{Call, Caps, Kernel, Plan, Profile};
 
 use crate::specialisations::{native_form, reached};
@@ -16,12 +16,18 @@ pub(crate) struct Args {
     /// The op, such as engram_gate
     #[arg(required_unless_present = "all", requires = "shape")]
     op: Option<String>,
-    /// The shape of the op's first input, such as 1x4096x4x5120
+    /// The shape of the op's first input, or of its output if it has none, such as 1x4096x4x5120
     #[arg(long)]
     shape: Option<String>,
     /// The dtype of the op's first input
     #[arg(long, default_value = "f32")]
     dtype: DType,
+    /// An attribute, such as axis=0. A required one that is left out gets a value that suits the shape
+    #[arg(long = "attr", value_name = "NAME=VALUE")]
+    attrs: Vec<String>,
+    /// An optional input to give the op, such as mask
+    #[arg(long = "with", value_name = "INPUT")]
+    optional_inputs: Vec<String>,
     /// nvidia, amd, intel, apple, adreno, lavapipe, browser or baseline [default: nvidia; with --all, each]
     #[arg(long, value_name = "PRESET")]
     caps: Option<String>,
@@ -34,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value = "wgsl")]
     emit: Emit,
     /// Write every specialisation that the conformance suite reaches
-    #[arg(long, requires = "out", conflicts_with_all = ["op", "shape", "variant"])]
+    #[arg(long, requires = "out", conflicts_with_all = ["op", "shape", "attrs", "optional_inputs", "variant"])]
     all: bool,
     /// Write files into this folder, instead of printing
     #[arg(long, value_name = "DIR")]
@@ -77,9 +83,14 @@ fn dump_all(args: &Args, out: &Path) -> Result<()> {
 }
 
 fn dump_one(args: &Args, op: &str, shape: &str) -> Result<()> {
-    let lens = shape.split('x').map(str::parse).collect::<Result<Vec<_>, _>>();
+    let lens = shape.split_terminator('x').map(str::parse).collect::<Result<Vec<_>, _>>();
     let lens = lens.with_context(|| format!("shape `{shape}` is not of the form 1x4096x4x5120"))?;
-    let case = lanefold_conformance::example(&Op::parse(op, &[], |_| false)?, &lens, args.dtype)?;
+    if let Some(attr) = args.attrs.iter().find(|attr| !attr.contains('=')) {
+        bail!("attribute `{attr}` is not of the form NAME=VALUE");
+    }
+    let options: Vec<_> =
+        args.attrs.iter().chain(&args.optional_inputs).map(String::as_str).collect();
+    let case = example(&Entry::named(op)?.op(&options, &lens, args.dtype)?, &lens, args.dtype)?;
     let descs =
         |operands: &[Operand]| operands.iter().map(|operand| *operand.desc()).collect::<Vec<_>>();
     let call = Call::new(case.op(), &descs(case.inputs()), &descs(case.outputs()));
