@@ -1,11 +1,8 @@
 use anyhow::Result;
 use lanefold::op::EngramGate;
 use lanefold::{DType, Device, GpuOptions, Profile, Tensor};
-use lanefold_conformance::{Case, Operand};
-use lanefold_core::{Desc, Layout};
+use lanefold_conformance::Case;
 use lanefold_kernels::Call;
-use proptest::prelude::*;
-use proptest::sample::select;
 
 use crate::support::*;
 
@@ -80,89 +77,6 @@ fn folds_its_grid_and_windows_its_operands_under_tiny() -> Result<()> {
     assert_eq!(launches(&streams_apart)?.len(), 3);
     assert_passes(&streams_apart, device.backend());
     Ok(())
-}
-
-/// How to lay one operand out: which axes to swap and flip, padding after each axis, and an offset.
-#[derive(Clone, Debug)]
-struct Twist {
-    swap: (usize, usize),
-    flip: Option<usize>,
-    padding: usize,
-    offset: usize,
-    shares: bool,
-}
-
-fn twist() -> impl Strategy<Value = Option<Twist>> {
-    let amount = || select(&[0, 0, 1, 2, 8, 16, 300][..]);
-    let parts =
-        ((0..4_usize, 0..4_usize), prop::option::of(0..4_usize), amount(), amount(), any::<bool>());
-    let twist = parts.prop_map(|(swap, flip, padding, offset, shares)| Twist {
-        swap,
-        flip,
-        padding,
-        offset,
-        shares,
-    });
-    prop::option::weighted(0.4, twist)
-}
-
-fn twisted(operand: &Operand, twist: &Option<Twist>) -> lanefold::Result<Operand> {
-    let Some(Twist { swap, flip, padding, offset, shares }) = *twist else { return Ok(*operand) };
-    let layout = operand.desc().layout();
-    let (rank, last) = (layout.rank(), layout.rank() - 1);
-    let (a, b) = (swap.0 % rank, swap.1 % rank);
-    let mut stored = layout.transpose(a, b)?.shape().to_vec();
-    stored[last] += padding;
-    let padded = Layout::contiguous(&stored)?.at_offset(offset)?;
-    let layout = padded.narrow(last, 0, stored[last] - padding)?.transpose(a, b)?;
-    let layout = flip.map_or(Ok(layout), |axis| layout.flip(axis % rank))?;
-    let operand = Operand::new(Desc::new(operand.desc().dtype(), layout));
-    Ok(if shares { operand.sharing(0) } else { operand })
-}
-
-fn shape() -> impl Strategy<Value = [usize; 4]> {
-    let width = prop_oneof![1..40_usize, (1..80_usize).prop_map(|words| 8 * words), 1..3000_usize];
-    (1..3_usize, 0..9_usize, 1..6_usize, width).prop_map(Into::into)
-}
-
-proptest! {
-    #![proptest_config(seeded(96))]
-
-    #[test]
-    fn any_shape_and_any_variant_agrees_with_the_cpu(
-        shape in shape(),
-        dtype in select(DType::FLOATS),
-        profile in select(Profile::ALL),
-        pick in any::<prop::sample::Index>(),
-    ) {
-        let (case, gpu) = (gate_case(shape, dtype), gpu(shared(profile)));
-        assert_passes(&case, gpu);
-        let mut valid = call_of(&case).variants(gpu.caps())?;
-        valid.retain(|variant| variant.rejection.is_none());
-        prop_assert_eq!(valid.is_empty(), shape.contains(&0));
-        if !valid.is_empty() {
-            let (trial, name) = (case.prepare()?, &pick.get(&valid).name);
-            let forced = trial.run_with(gpu, |op, inputs, outputs| gpu.run_variant(name, op, inputs, outputs));
-            let outcome = pollster::block_on(forced);
-            prop_assert!(matches!(outcome, lanefold_conformance::Outcome::Passed(_)), "{name} {outcome}");
-        }
-    }
-
-    #[test]
-    fn any_layout_and_any_overlap_agrees_with_the_cpu(
-        shape in shape().prop_map(|[batch, tokens, streams, width]| [batch, tokens, streams, width % 129]),
-        dtype in select(DType::FLOATS),
-        profile in select(Profile::ALL),
-        twists in prop::array::uniform6(twist()),
-    ) {
-        let plain = gate_case(shape, dtype);
-        let operands = plain.inputs().iter().chain(plain.outputs()).zip(&twists);
-        let mut inputs = operands.map(|(operand, twist)| twisted(operand, twist)).collect::<Result<Vec<_>, _>>()?;
-        let outputs = inputs.split_off(5);
-        let case = Case::new(plain.name().into(), plain.op().clone(), inputs, outputs)?;
-        assert_passes(&case, shared(profile).backend());
-        assert_passes(&case, Device::cpu().backend());
-    }
 }
 
 #[test]

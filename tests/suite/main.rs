@@ -7,6 +7,8 @@ mod lanes;
 mod layouts;
 mod outside_backend;
 mod planner;
+mod properties;
+mod pytorch;
 mod rounding;
 mod runtime;
 mod shaders;

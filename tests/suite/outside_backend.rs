@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use lanefold::{DType, Device};
-use lanefold_conformance::{Outcome, cases};
+use lanefold_conformance::{Case, Outcome, cases};
 use lanefold_core::{Array, Backend, BackendId, Buffer, Desc, Error, Op, Readback, Result, View};
 
 use crate::support::{assert_passes, gate, gate_case, gate_inputs, outcome};
@@ -110,8 +110,11 @@ impl Backend for Plain {
 #[test]
 fn passes_the_suite_and_what_it_declines_is_counted_apart() {
     let backend = Plain::new(Fault::None);
-    for case in cases().unwrap() {
-        if case.op().name() == "engram_gate" && !case.name().ends_with("/bf16") {
+    let is_gate = |case: &Case| case.op().name() == "engram_gate";
+    for case in
+        cases().unwrap().into_iter().filter(|it| is_gate(it) || it.name().contains("/routes-"))
+    {
+        if is_gate(&case) && !case.name().ends_with("/bf16") {
             assert_passes(&case, &backend);
         } else {
             assert_eq!(

@@ -5,7 +5,7 @@ use lanefold::{Array, Backend, DType, Device, Gpu, GpuOptions, Profile, Tensor};
 use lanefold_conformance::{Case, Operand, Outcome, normal};
 use lanefold_core::op::EngramGate;
 use lanefold_kernels::Call;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngSeed, contextualize_config};
 
 /// A device that the tests share, and with it the kernels that it has compiled.
 pub(crate) fn shared(profile: Profile) -> &'static Device {
@@ -23,13 +23,18 @@ pub(crate) fn gpu(device: &Device) -> &Gpu {
     device.downcast().unwrap()
 }
 
+/// The same cases every time, unless `PROPTEST_CASES` asks for more or `PROPTEST_RNG_SEED` for others.
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config {
+    seeded_by(0x1a9e_f01d, cases)
+}
+
+pub(crate) fn seeded_by(seed: u64, cases: u32) -> Config {
+    contextualize_config(Config {
         cases,
-        rng_seed: RngSeed::Fixed(0x1a9e_f01d),
+        rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         ..Config::default()
-    }
+    })
 }
 
 pub(crate) fn outcome(case: &Case, backend: &dyn Backend) -> Outcome {

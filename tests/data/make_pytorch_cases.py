@@ -1,0 +1,379 @@
+"""Writes pytorch.safetensors beside this file: calls of every op, with PyTorch's outputs.
+
+Floats are computed in f64 and narrowed once. PyTorch has few ops on u32, which is computed in i64
+and wrapped. Where Lanefold's rule is not PyTorch's, a comment that starts with "Differs" says so.
+
+Needs torch, numpy and safetensors.
+"""
+
+import math
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import save_file
+
+FLOATS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+INTEGERS = {torch.int32: "i32", torch.uint32: "u32", torch.int64: "i64", torch.uint8: "u8"}
+NUMBERS = FLOATS | INTEGERS
+BITS = INTEGERS | {torch.bool: "bool"}
+ALL = FLOATS | BITS
+
+FLOAT_EDGES = [0.0, 1e-30, 1e-4, 0.5, 1.0, 1.00075, 2.5, 3.0, 13.24, 7e4, 1e30, math.inf]
+INTEGER_EDGES = [1, 2, 7, 8, 32, 64, 259, 2**24 + 3, 2**31, 2**32 + 1, 2**63 - 1]
+
+listing = []
+stored = {}
+
+
+def store(tensor):
+    """The name of a tensor in the file, which holds each distinct one once."""
+    tensor = tensor.clone(memory_format=torch.contiguous_format)
+    key = (tensor.dtype, tensor.shape, bytes(tensor.untyped_storage()))
+    return stored.setdefault(key, (str(len(stored)), tensor))[0]
+
+
+def widen(x):
+    if x.dtype in FLOATS:
+        return x.double()
+    return x.long() if x.dtype == torch.uint32 else x
+
+
+def narrow(x, dtype):
+    return x.float().to(dtype) if dtype in FLOATS else x.to(dtype)
+
+
+def case(op, dtype, inputs, compute, outputs=None, /, **attrs):
+    """Records a call. `outputs` gives each output's dtype, if there is not just one of `dtype`."""
+    outputs = outputs or {"output": dtype}
+    results = compute(*map(widen, inputs.values()))
+    results = results if len(outputs) > 1 else [results]
+    operands = dict(inputs)
+    for (name, to), result in zip(outputs.items(), results, strict=True):
+        operands[name] = narrow(result, to)
+    attrs = " ".join(f"{name}={str(value).replace(' ', '')}" for name, value in attrs.items())
+    operands = " ".join(f"{name}={store(tensor)}" for name, tensor in operands.items())
+    listing.append(f"{op} {ALL[dtype]} | {attrs} | {operands}")
+
+
+def edges(dtype):
+    if dtype == torch.bool:
+        return torch.tensor([False, True])
+    if dtype in FLOATS:
+        return torch.tensor([math.nan, *FLOAT_EDGES, *(-x for x in FLOAT_EDGES)]).to(dtype)
+    return torch.tensor([0, -(2**63), *INTEGER_EDGES, *(-x for x in INTEGER_EDGES)]).to(dtype)
+
+
+def random(dtype, *shape):
+    if dtype in FLOATS:
+        return torch.randn(shape).to(dtype)
+    return torch.randint(*((0, 2) if dtype == torch.bool else (-300, 300)), shape).to(dtype)
+
+
+def spiked(dtype, *shape):
+    """Full of ties, with a NaN, an infinity or an extreme integer here and there."""
+    spikes = widen(edges(dtype))
+    if dtype in FLOATS:
+        spikes = torch.tensor([math.nan, math.inf, -math.inf, -0.0])
+    spikes = spikes[torch.randint(len(spikes), shape)]
+    return torch.where(torch.rand(shape) < 0.1, spikes, torch.randint(-2, 3, shape)).to(dtype)
+
+
+def cast(x, to):
+    if not x.is_floating_point() or to not in INTEGERS:
+        return x
+    # Differs: a float out of range saturates and NaN gives 0, where PyTorch leaves them undefined.
+    least, most = torch.iinfo(to).min, torch.iinfo(to).max
+    inside = x.nan_to_num(0.0).clamp(least, 2**62).long()
+    return torch.where(x >= most, most, inside)
+
+
+def divide(a, b):
+    if a.is_floating_point():
+        return a / b
+    # Differs: integers truncate. Dividing by 0 gives 0 and MIN / -1 wraps, where PyTorch fails.
+    minus_one = b.long() == -1
+    quotient = torch.div(a, b.masked_fill((b == 0) | minus_one, 1), rounding_mode="trunc")
+    return torch.where(minus_one, -a, quotient).masked_fill(b == 0, 0)
+
+
+def remainder(a, b):
+    if a.is_floating_point():
+        return a % b
+    # Differs: the remainder of an integer by 0 is that integer, where PyTorch fails.
+    return torch.where(b == 0, a, a % b.masked_fill((b == 0) | (b.long() == -1), 1))
+
+
+def gelu_tanh(x):
+    return F.gelu(x, approximate="tanh")
+
+
+def maps(dtype):
+    x = torch.cat([widen(edges(dtype)), widen(random(dtype, 39))]).to(dtype)
+    one, flag = {"input": x}, {"output": torch.bool}
+    two = {"input": edges(dtype)[:, None], "other": edges(dtype)}
+
+    case("copy", dtype, one, torch.clone)
+    for to, name in ALL.items():
+        case("cast", dtype, one, lambda x, to=to: cast(x, to), {"output": to}, dtype=name)
+    case("relu", dtype, one, lambda x: x if dtype == torch.bool else x.relu())
+    case("clamp", dtype, one, lambda x: x.clamp(0, 1), min=0, max=1)
+    case("where", dtype, {"condition": random(torch.bool, len(two["other"]))} | two, torch.where)
+    for op in ["minimum", "maximum"]:
+        case(op, dtype, two, getattr(torch, op))
+    for op in ["eq", "ne", "lt", "le", "gt", "ge"]:
+        case(op, dtype, two, getattr(torch, op), flag)
+
+    if dtype in NUMBERS:
+        for op in ["neg", "abs", "sign"]:
+            case(op, dtype, one, getattr(torch, op))
+        case("sqr", dtype, one, lambda x: x * x)
+        case("affine", dtype, one, lambda x: x * 3 + 5, scale=3, shift=5)
+        for op in ["add", "sub", "mul", "pow"]:
+            case(op, dtype, two, getattr(torch, op))
+        case("div", dtype, two, divide)
+        case("rem", dtype, two, remainder)
+    if dtype in BITS:
+        case("not", dtype, one, torch.bitwise_not)
+        for op in ["and", "or", "xor"]:
+            case(op, dtype, two, getattr(torch, f"bitwise_{op}"))
+    if dtype in INTEGERS:
+        case("shl", dtype, two, torch.bitwise_left_shift)
+        case("shr", dtype, two, torch.bitwise_right_shift)
+    if dtype in FLOATS:
+        functions = "sqrt rsqrt exp expm1 log log1p sin cos tanh erf erfc ceil floor round sigmoid"
+        for op in functions.split():
+            case(op, dtype, one, getattr(torch, op))
+        case("recip", dtype, one, torch.reciprocal)
+        case("isnan", dtype, one, torch.isnan, flag)
+        case("isinf", dtype, one, torch.isinf, flag)
+        case("elu", dtype, one, lambda x: F.elu(x, 1.5), alpha=1.5)
+        case("clamp", dtype, one, lambda x: x.clamp(2, -1), min=2, max=-1)
+        activation(dtype, x, "silu", "swiglu", F.silu)
+        activation(dtype, x, "gelu", "geglu", F.gelu)
+        activation(dtype, x, "gelu_tanh", "geglu_tanh", gelu_tanh)
+
+
+def activation(dtype, x, op, gated, function):
+    case(op, dtype, {"input": x}, function)
+    halves = {"gate": random(dtype, 3, 5), "value": random(dtype, 3, 5)}
+    biases = {"gate_bias": random(dtype, 5), "value_bias": random(dtype, 5)}
+    case(gated, dtype, halves, lambda gate, value: function(gate) * value)
+    case(gated, dtype, halves | biases, lambda g, v, a, b: function(g + a) * (v + b))
+
+
+def threefry(seed, count):
+    """Threefry-2x32-20 of the counters 0, 1 and so on."""
+    keys = [seed % 2**32, seed >> 32]
+    keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
+    a, b = (torch.arange(count) + keys[0]) % 2**32, torch.full([count], keys[1])
+    for step in range(20):
+        turn = [13, 15, 26, 6, 17, 29, 16, 24][step % 8]
+        a = (a + b) % 2**32
+        b = ((b << turn) % 2**32 | b >> (32 - turn)) ^ a
+        if step % 4 == 3:
+            injection = step // 4 + 1
+            a = (a + keys[injection % 3]) % 2**32
+            b = (b + keys[(injection + 1) % 3] + injection) % 2**32
+    return a, b
+
+
+def sources(dtype):
+    def source(op, values, **attrs):
+        case(op, dtype, {}, lambda: values, dtype=ALL[dtype], **attrs)
+
+    source("fill", torch.full([2, 3], 1), shape=[2, 3], value=1)
+    source("arange", torch.arange(2), end=2)
+    if dtype in NUMBERS:
+        source("arange", torch.arange(200, 3, -7), start=200, end=3, step=-7)
+    if dtype in FLOATS:
+        source("fill", torch.full([3], -math.inf), shape=[3], value=-math.inf)
+        source("arange", torch.arange(-2.5, 1.05, 0.1), start=-2.5, end=1.05, step=0.1)
+        # Differs: PyTorch has another generator, so this is the documented one.
+        seed, bits = 0xFEDCBA9876543210, 1 - int(math.log2(torch.finfo(dtype).eps))
+        first, second = threefry(seed, 60)
+        uniform = (first >> (32 - bits)).double() / 2**bits
+        u, v = ((word >> 8).double() / 2**24 for word in (first, second))
+        normal = (-2 * torch.log1p(-u)).sqrt() * torch.cos(math.tau * v)
+        source("uniform", uniform.view(4, 15), shape=[4, 15], seed=seed)
+        source("normal", normal.view(4, 15), shape=[4, 15], seed=seed)
+
+
+def reduce(dtype, x, axes, keepdim):
+    total = dtype if dtype in FLOATS else torch.int64
+    reduced = sorted(axis % x.dim() for axis in axes)
+    kept = [axis for axis in range(x.dim()) if axis not in reduced]
+    shape = [n if at in kept else 1 for at, n in enumerate(x.shape) if keepdim or at in kept]
+
+    def reduction(op, function, to):
+        def compute(x):
+            # Differs: argmin, argmax and prod take several axes, which count as one, row-major.
+            lines = x.permute(kept + reduced).flatten(len(kept))
+            return function(lines.byte() if dtype == torch.bool else lines, -1).view(shape)
+
+        case(op, dtype, {"input": x}, compute, {"output": to}, axes=axes, keepdim=keepdim)
+
+    reduction("sum", torch.sum, total)
+    reduction("prod", torch.prod, total)
+    if dtype in FLOATS:
+        reduction("mean", torch.mean, dtype)
+    if x.numel():
+        reduction("min", torch.amin, dtype)
+        reduction("max", torch.amax, dtype)
+        reduction("argmin", torch.argmin, torch.int64)
+        reduction("argmax", torch.argmax, torch.int64)
+
+
+def reductions(dtype):
+    x = spiked(dtype, 3, 4, 5)
+    reduce(dtype, x, [-1], keepdim=False)
+    reduce(dtype, random(dtype, 3, 4, 5), [2, 0], keepdim=True)
+    reduce(dtype, random(dtype, 2, 0), [1], keepdim=False)
+    total = {"output": dtype if dtype in FLOATS else torch.int64}
+    case("sum", dtype, {"input": random(dtype, 3, 5)}, torch.sum, total)
+    case("cumsum", dtype, {"input": x}, lambda x: x.cumsum(0), total, axis=0)
+    case("cumsum", dtype, {"input": x}, lambda x: x.cumsum(-1), total)
+
+
+def indexing(dtype):
+    def picks(*shape):
+        return {"index": torch.randint(4, shape)}
+
+    x, source = {"input": spiked(dtype, 3, 4, 2)}, {"source": random(dtype, 3, 7, 2)}
+    case("index_select", dtype, x | picks(2, 3), lambda x, index: x[:, index], axis=1)
+    case("gather", dtype, x | picks(2, 7, 2), lambda x, index: x.gather(1, index), axis=-2)
+    # Differs: of several for one place the last wins, which PyTorch does but does not promise.
+    each = x | picks(3, 7, 2) | source
+    case("scatter", dtype, each, lambda x, *rest: x.scatter(1, *rest), axis=1)
+    case("scatter_add", dtype, each, lambda x, *rest: x.scatter_add(1, *rest), axis=1)
+    case("index_add", dtype, x | picks(7) | source, lambda x, *rest: x.index_add(1, *rest), axis=1)
+
+
+def joins(dtype):
+    parts = {f"x{number}": spiked(dtype, 2, n, 3) for number, n in enumerate([2, 0, 3])}
+    case("concat", dtype, parts, lambda *parts: torch.cat(parts, 1), axis=-2)
+    # Differs: widths are listed from the first axis, where PyTorch lists them from the last.
+    widths, x = {"before": [1, 2], "after": [0, 3]}, {"input": spiked(dtype, 2, 3)}
+    case("pad", dtype, x, lambda x: F.pad(x, (2, 3, 1, 0), value=1), value=1, **widths)
+
+
+def sorts(dtype, axis, descending):
+    def sort(x):
+        return x.sort(dim=axis, descending=descending, stable=True)
+
+    def top(x):
+        # Differs: ties go to the lowest index, where PyTorch's topk may take any.
+        values = (x.byte() if dtype == torch.bool else x).topk(3, axis, descending).values
+        return values, sort(x).indices.narrow(axis, 0, 3)
+
+    x, indices = {"input": spiked(dtype, 5, 12)}, {"indices": torch.int64}
+    case("argsort", dtype, x, lambda x: sort(x).indices, indices, axis=axis, descending=descending)
+    case("topk", dtype, x, top, {"values": dtype} | indices, k=3, axis=axis, largest=descending)
+
+
+def norm(dtype, op, function):
+    def fused(x, residual, weight, bias):
+        return function(x + residual, 0.5) * weight + bias, x + residual
+
+    x = torch.cat([spiked(dtype, 6, 9), random(dtype, 2, 9), random(dtype, 1, 9) * 1e-3])
+    x[0] = 0
+    case(op, dtype, {"input": x}, lambda x: function(x, 1e-12 if op == "l2_norm" else 1e-5))
+    extras = {
+        "residual": random(dtype, 9, 9) / 8,
+        "weight": torch.randn(9),
+        "bias": random(dtype, 9),
+    }
+    case(op, dtype, {"input": x} | extras, fused, {"output": dtype, "sum": dtype}, epsilon=0.5)
+
+
+def norms(dtype):
+    norm(dtype, "rms_norm", lambda x, epsilon: F.rms_norm(x, [9], eps=epsilon))
+    norm(dtype, "layer_norm", lambda x, epsilon: F.layer_norm(x, [9], eps=epsilon))
+    norm(dtype, "l2_norm", lambda x, epsilon: F.normalize(x, dim=-1, eps=epsilon))
+
+
+def softmaxes(dtype, op):
+    def keeping(x, keep):
+        return function(x.masked_fill(~keep, -math.inf), -1)
+
+    function, x = getattr(torch, op), {"input": random(dtype, 2, 4, 7)}
+    case(op, dtype, {"input": spiked(dtype, 12, 5)}, lambda x: function(x, -1))
+    added = x | {"mask": random(dtype, 4, 1)}
+    case(op, dtype, added, lambda x, mask: function(x / 4 + mask, 1), axis=1, scale=0.25)
+    case(op, dtype, {"input": spiked(dtype, 2, 9, 3), "mask": random(torch.bool, 9, 3)}, keeping)
+    # Differs: the last query lines up with the last key, where PyTorch lines up the first.
+    every = torch.ones(4, 7, dtype=torch.bool)
+    case(op, dtype, x, lambda x: keeping(x, every.tril(3)), causal=True)
+    case(op, dtype, x, lambda x: keeping(x, every.tril(4).triu(2)), window=1)
+    case(op, dtype, x, lambda x: keeping(x, every.tril(3).triu(1)), causal=True, window=2)
+    tall = {"input": random(dtype, 7, 4)}
+    case(op, dtype, tall, lambda x: keeping(x, every.T.tril(-3)), causal=True)
+
+
+def ropes(dtype):
+    def interleaved(x, cos, sin, positions):
+        pairs = torch.view_as_complex(x[..., :6].unflatten(-1, (3, 2)))
+        turned = pairs * torch.complex(cos, sin)[positions][:, :, None]
+        return torch.cat([torch.view_as_real(turned).flatten(-2), x[..., 6:]], -1)
+
+    def half_split(x, cos, sin):
+        a, b, rest = x.split([3, 3, 2], -1)
+        turned = torch.complex(a, b) * torch.complex(cos, sin)[:3, None]
+        return torch.cat([turned.real, turned.imag, rest], -1)
+
+    angles = torch.arange(9.0)[:, None] * 100 ** -(torch.arange(3) / 3)
+    inputs = {"input": random(dtype, 2, 3, 2, 8), "cos": angles.cos(), "sin": angles.sin()}
+    case("rope", dtype, inputs, half_split)
+    positions = {"positions": torch.randint(9, (2, 3))}
+    case("rope", dtype, inputs | positions, interleaved, interleaved=True)
+
+
+def sequences(dtype):
+    def masked_mean(x, mask):
+        keep = mask[..., None] != 0
+        return torch.where(keep, x, 0).sum(1) / keep.sum(1).clamp(min=1)
+
+    def unpack(x, offsets):
+        return torch.stack([F.pad(s, (0, 0, 0, 3 - len(s))) for s in x.tensor_split(offsets[1:-1])])
+
+    x, offsets = {"input": spiked(dtype, 4, 3, 2)}, {"offsets": torch.tensor([0, 2, 2, 5, 6])}
+    keep = torch.arange(3) < offsets["offsets"].diff()[:, None]
+    case("pool_first", dtype, x, lambda x: x[:, 0])
+    case("pack", dtype, x | offsets, lambda x, _: x[keep], total=6)
+    case("unpack", dtype, {"input": spiked(dtype, 6, 2)} | offsets, unpack, tokens=3)
+    if dtype in FLOATS:
+        case("pool_mean", dtype, x, lambda x: x.mean(1))
+        case("pool_mean", dtype, x | {"mask": keep * 5}, masked_mean)
+
+
+def gates(dtype):
+    def gate(key, query, value, key_scale, query_scale):
+        key, query = (F.rms_norm(x, [8], eps=1e-5) for x in (key, query))
+        d = (key * key_scale * query * query_scale).sum(-1, keepdim=True) / math.sqrt(8)
+        return torch.sigmoid(d.sign() * d.abs().clamp(min=1e-6).sqrt()) * value[:, :, None]
+
+    shapes = {"key": (1, 3, 2, 8), "query": (1, 3, 2, 8), "value": (1, 3, 8)}
+    shapes |= {"key_norm_scale": (2, 8), "query_norm_scale": (2, 8)}
+    case("engram_gate", dtype, {name: random(dtype, *shapes[name]) for name in shapes}, gate)
+
+
+def main():
+    torch.manual_seed(1)
+    torch.set_num_threads(1)
+    for dtype in ALL:
+        for family in [maps, sources, reductions, indexing, joins, sequences]:
+            family(dtype)
+        sorts(dtype, axis=-1, descending=True)
+        sorts(dtype, axis=0, descending=False)
+    for dtype in FLOATS:
+        for family in [norms, ropes, gates]:
+            family(dtype)
+        softmaxes(dtype, "softmax")
+        softmaxes(dtype, "log_softmax")
+    path = Path(__file__).with_name("pytorch.safetensors")
+    save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
+    print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")
+
+
+if __name__ == "__main__":
+    main()
