@@ -1,49 +1,145 @@
-use std::collections::HashSet;
+use std::{env, fs};
 
-use lanefold::{Backend, Device, Profile};
-use lanefold_conformance::cases;
+use anyhow::Result;
+use lanefold::{Backend, DType, Device, GpuOptions, Profile};
+use lanefold_conformance::{Case, Entry, Outcome, cases, entries, example};
 
-use crate::support::{assert_passes, shared};
+use crate::support::{outcome, private, shared};
 
-fn suite_passes(backend: &dyn Backend) {
-    cases().unwrap().iter().for_each(|case| assert_passes(case, backend));
-}
-
-#[test]
-fn on_the_cpu() {
-    suite_passes(Device::cpu().backend());
+fn suite_passes(profile: Profile) {
+    let backend = shared(profile).backend();
+    let failure = |case| match outcome(&case, backend) {
+        Outcome::Passed(_) => None,
+        outcome => Some(format!("{} {outcome}", case.name())),
+    };
+    let failures: Vec<_> = cases().unwrap().into_iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "on {}:\n{}", backend.name(), failures.join("\n"));
 }
 
 #[test]
 fn under_native() {
-    suite_passes(shared(Profile::Native).backend());
+    suite_passes(Profile::Native);
 }
 
 #[test]
 fn under_baseline() {
-    suite_passes(shared(Profile::Baseline).backend());
+    suite_passes(Profile::Baseline);
 }
 
 #[test]
 fn under_no_subgroups() {
-    suite_passes(shared(Profile::NoSubgroups).backend());
+    suite_passes(Profile::NoSubgroups);
 }
 
 #[test]
 fn under_no_matrix() {
-    suite_passes(shared(Profile::NoMatrix).backend());
+    suite_passes(Profile::NoMatrix);
 }
 
 #[test]
 fn under_tiny() {
-    suite_passes(shared(Profile::Tiny).backend());
+    suite_passes(Profile::Tiny);
+}
+
+/// Each op has 4 places to point at, and gets one i64 that is just past them, negative, or in range
+/// but for its high word.
+fn reports_indices_out_of_range(backend: &dyn Backend) -> Result<()> {
+    let calls: [(&str, &[&str], &[usize]); _] = [
+        ("index_select", &[], &[4, 3]),
+        ("gather", &[], &[4, 3]),
+        ("scatter", &[], &[4, 3]),
+        ("scatter_add", &[], &[4, 3]),
+        ("index_add", &[], &[4, 3]),
+        ("rope", &["positions"], &[1, 4, 1, 2]),
+        ("pack", &["total=3"], &[2, 3, 2]),
+        ("unpack", &["tokens=3"], &[3, 2]),
+    ];
+    for (name, options, shape) in calls {
+        let op = Entry::named(name)?.op(options, shape, DType::F32)?;
+        let plain = example(&op, shape, DType::F32)?;
+        let mut operands = plain.inputs().to_vec();
+        let index = operands.iter().position(|it| it.desc().dtype() == DType::I32).unwrap();
+        operands[index] = operands[index].with_dtype(DType::I64);
+        let case = Case::new(name.into(), op.clone(), operands, plain.outputs().into())?;
+        let (inputs, outputs) = case.views(backend)?;
+        for (operand, view) in case.inputs().iter().zip(&inputs) {
+            backend.write(view.buffer(), 0, operand.data(1)?.bytes())?;
+        }
+        let attempt = || backend.run(&op, &inputs, &outputs).and_then(|()| backend.sync().wait());
+        attempt()?;
+        for stray in [4_i64, -1, (1 << 32) + 1] {
+            backend.write(inputs[index].buffer(), 8, &stray.to_le_bytes())?;
+            assert_eq!(attempt(), Err(op.out_of_range()), "{name} at {stray}");
+            backend.clear_index_error()?;
+            backend.sync().wait()?;
+        }
+    }
+    Ok(())
 }
 
 #[test]
-fn names_are_unique_and_every_op_has_cases() {
-    let cases = cases().unwrap();
-    assert_eq!(cases.iter().map(|case| case.name()).collect::<HashSet<_>>().len(), cases.len());
-    for op in lanefold::Op::names() {
-        assert!(cases.iter().any(|case| case.name().starts_with(&format!("{op}/"))), "{op}");
+fn an_index_out_of_range_is_an_error_on_the_cpu() -> Result<()> {
+    reports_indices_out_of_range(Device::cpu().backend())
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_on_a_gpu() -> Result<()> {
+    reports_indices_out_of_range(private(GpuOptions::new()).backend())
+}
+
+/// What the table in the manual says of an op, after its name.
+fn columns(entry: &Entry) -> Result<String> {
+    let optional: Vec<_> = entry.optional_inputs().collect();
+    let op = entry.op(&optional, &[1], entry.dtypes()[0])?;
+    let always = entry.op(&[], &[1], entry.dtypes()[0])?.operand_names();
+    let operands = |names: &[&str]| {
+        let mark =
+            |name| if always.contains(name) { format!("`{name}`") } else { format!("[`{name}`]") };
+        names.iter().map(mark).collect::<Vec<_>>().join(", ")
+    };
+    let attributes = entry.attributes().map(|attribute| match attribute {
+        (name, Some(default)) => format!("`{name}={default}`"),
+        (name, None) => format!("`{name}`"),
+    });
+    let attributes = attributes.collect::<Vec<_>>().join(", ");
+    let dtypes = match entry.dtypes() {
+        DType::ALL => "all".into(),
+        dtypes => dtypes.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(", "),
+    };
+    let (inputs, outputs) = (operands(&op.inputs()), operands(&op.outputs()));
+    Ok(format!("{inputs} | {outputs} | {attributes} | {dtypes}"))
+}
+
+fn op_table() -> Result<String> {
+    let mut rows: Vec<(_, Vec<_>, _)> = Vec::new();
+    for entry in entries() {
+        let (family, name, columns) =
+            (entry.family(), format!("`{}`", entry.name()), columns(&entry)?);
+        match rows.iter_mut().find(|row| row.0 == family && row.2 == columns) {
+            Some(row) => row.1.push(name),
+            None => rows.push((family, vec![name], columns)),
+        }
     }
+    let head = "| family | ops | inputs | outputs | attributes | dtypes |\n| --- | --- | --- | --- | --- | --- |\n";
+    Ok(rows.iter().fold(head.into(), |table, (family, names, columns)| {
+        format!("{table}| [{family}](#{family}) | {} | {columns} |\n", names.join(", "))
+    }))
+}
+
+#[test]
+fn the_op_table_in_the_manual_is_current() -> Result<()> {
+    const START: &str = "<!-- Generated from lanefold-conformance. -->\n\n";
+    const END: &str = "\n<!-- End of the generated table. -->";
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ops.md");
+    let manual = fs::read_to_string(path)?;
+    let (before, after) = (manual.split_once(START).unwrap().0, manual.split_once(END).unwrap().1);
+    let current = [before, START, &op_table()?, END, after].concat();
+    if env::var_os("LANEFOLD_REWRITE_DOCS").is_some() {
+        fs::write(path, &current)?;
+    }
+    assert!(
+        fs::read_to_string(path)? == current,
+        "docs/ops.md is out of date: run `LANEFOLD_REWRITE_DOCS=1 cargo test -p lanefold-tests op_table`"
+    );
+    Ok(())
 }

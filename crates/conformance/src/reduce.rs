@@ -111,9 +111,9 @@ fn allowance(op: &Op, inputs: &[Array], output: &Array) -> Result<Allowance> {
     match op.name() {
         "min" | "max" => Ok(Allowance::Equal),
         "prod" => {
-            // Each factor rounds once, whatever the order, and the errors walk at random.
+            // Each factor rounds once, by half a unit at most, whatever the order.
             let factors = inputs[0].values().len() / output.values().len();
-            let share = 2.0 * ROUNDING * (factors as f64).sqrt();
+            let share = factors as f64 * ROUNDING / 2.0;
             Ok(Allowance::Elements(output.values().map(|it| share * it.to_f64().abs()).collect()))
         }
         _ => Allowance::for_sums(op, inputs),
