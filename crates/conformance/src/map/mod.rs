@@ -151,7 +151,7 @@ const CASES: &[Row] = &[
     (FUSED, "rounds-at-a-cast", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0).cast(F16).cast(BF16).cast(F32))?.fill("x0", Fill::Edges)),
     (FUSED, "wraps-at-each-step", "u8 i32", &[999], "", |it| fuse(it, 2, (x(0) * x(1) + 200) / 3)),
     (FUSED, "unequal-to-itself", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0).ne(x(0)))?.fill("x0", Fill::Edges)),
-    (FUSED, "times-zero", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0) * 0)?.fill("x0", Fill::Edges)),
+    (FUSED, "times-zero", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0) * Expr::from(0))?.fill("x0", Fill::Edges)),
     (FUSED, "mixed-dtypes", "f16", &[7, 19], "", mixed_dtypes),
     (FUSED, "position", "u32", &[9, 7], "", |it| fuse(it, 1, x(0) ^ Expr::position())?.transpose(ALL, 0, 1)),
     (FUSED, "unused-input", "f32", &[1, 7], "", |it| fuse(it, 2, -x(0))?.shape("x1", &[3, 1])),

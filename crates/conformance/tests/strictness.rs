@@ -1,0 +1,62 @@
+//! No allowance is so wide that a wrong answer passes.
+
+use lanefold_conformance::{Entry, Expected, cases};
+use lanefold_core::{Array, DType, Op, Result};
+use lanefold_cpu::evaluate;
+
+/// Whether the reference's answer passes once `spoil` has been at its first output.
+fn passes(op: &Op, inputs: &[Array], spoil: impl FnOnce(&mut [f64])) -> Result<bool> {
+    let mut outputs = evaluate(op, inputs)?;
+    let mut values = outputs[0].to_f64();
+    spoil(&mut values);
+    outputs[0] = Array::from_values(outputs[0].dtype(), outputs[0].shape(), values)?;
+    Ok(Expected::new(op, inputs)?.compare(&outputs).is_ok())
+}
+
+fn on_a_row(name: &str, row: &[f64], spoil: impl FnOnce(&mut [f64])) -> Result<bool> {
+    let op = Entry::named(name)?.op(&[], &[row.len()], DType::F32)?;
+    passes(&op, &[Array::from_values(DType::F32, &[row.len()], row.iter().copied())?], spoil)
+}
+
+#[test]
+fn every_small_f32_case_notices_one_part_in_a_thousand() -> Result<()> {
+    for case in cases()? {
+        let output = case.outputs()[0].desc();
+        let is_small = case.inputs().iter().all(|input| input.desc().layout().len() < 10_000);
+        if output.dtype() != DType::F32 || !is_small {
+            continue;
+        }
+        let inputs = case.inputs().iter().zip(1..).map(|(input, seed)| input.data(seed));
+        let mut spoiled = false;
+        let passed = passes(case.op(), &inputs.collect::<Result<Vec<_>>>()?, |values| {
+            spoiled = values.iter().any(|value| value.is_normal());
+            values.iter_mut().for_each(|value| *value *= 0.999);
+        })?;
+        assert_eq!(passed, !spoiled, "{}", case.name());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_huge_value_does_not_hide_its_neighbour() -> Result<()> {
+    assert!(on_a_row("exp", &[80.0, -60.0], |values| values[1] *= 1.00002)?);
+    assert!(!on_a_row("exp", &[80.0, -60.0], |values| values[1] *= 1.00005)?);
+    assert!(!on_a_row("exp", &[80.0, 0.5], |values| values[1] *= 1.00002)?);
+    Ok(())
+}
+
+#[test]
+fn a_step_may_flush_only_if_it_is_subnormal() -> Result<()> {
+    assert!(on_a_row("silu", &[-88.5], |values| values[0] = 0.0)?);
+    assert!(!on_a_row("silu", &[-86.0], |values| values[0] = 0.0)?);
+    assert!(!on_a_row("silu", &[-1e30], |values| values[0] = -1e-20)?);
+    Ok(())
+}
+
+#[test]
+fn a_long_sum_may_round_but_not_drop_a_term() -> Result<()> {
+    let terms = [1.0, -1.0].repeat(150_000);
+    assert!(on_a_row("sum", &terms, |total| total[0] += 0.01)?);
+    assert!(!on_a_row("sum", &terms, |total| total[0] += 1.0)?);
+    Ok(())
+}
