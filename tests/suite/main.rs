@@ -6,6 +6,7 @@ mod gate;
 mod lanes;
 mod layouts;
 mod outside_backend;
+mod pitfalls;
 mod planner;
 mod properties;
 mod pytorch;

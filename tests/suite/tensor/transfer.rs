@@ -1,9 +1,10 @@
 use std::fmt::Debug;
 
 use anyhow::Result;
-use lanefold::safetensors::{Reader, save};
+use lanefold::safetensors::{Reader, load, save};
 use lanefold::{Device, Element, Profile, Tensor, bf16, f16};
 
+use super::check::*;
 use crate::support::{message, shared};
 
 fn assert_round_trips<T: Element + PartialEq + Debug>(
@@ -43,5 +44,32 @@ fn views_read_back_in_their_own_order() -> Result<()> {
     assert_eq!(matrix.transpose(0, 1)?.to_vec::<i32>()?, [0, 3, 1, 4, 2, 5]);
     assert_eq!(matrix.narrow(1, 2, 1)?.broadcast_to(&[2, 2])?.to_vec::<i32>()?, [2, 2, 5, 5]);
     assert_eq!(message(matrix.to_vec::<f32>()), "cannot read a tensor of i32 as f32");
+    Ok(())
+}
+
+#[test]
+fn a_whole_file_loads_and_saves_again() -> Result<()> {
+    let (folder, device) = (tempfile::tempdir()?, Device::cpu());
+    let path = folder.path().join("model.safetensors");
+    save(&path, [("b", &counting(&device, &[2, 2]).t()?), ("a", &Tensor::scalar(&device, 0.5)?)])?;
+    save(&path, &load(&path, &device)?)?;
+
+    let tensors = load(&path, shared(Profile::Native))?;
+    assert_eq!(Vec::from_iter(tensors.keys()), ["a", "b"]);
+    assert_eq!((tensors["a"].rank(), tensors["a"].to_scalar::<f32>()?), (0, 0.5));
+    assert_eq!(tensors["b"].to_vec::<i32>()?, [0, 2, 1, 3]);
+    assert!(message(load(folder.path().join("absent"), &device)).contains("absent"));
+    Ok(())
+}
+
+#[test]
+fn a_view_moves_between_devices_and_is_copied_only_if_it_must() -> Result<()> {
+    let mut tensor = counting(&Device::cpu(), &[2, 3]).t()?;
+    for device in [shared(Profile::Native), shared(Profile::Baseline), &Device::cpu()] {
+        tensor = tensor.to_device(device)?;
+        assert_eq!((tensor.device(), tensor.dims()?), (device, [3, 2]));
+        assert_eq!(tensor.to_vec::<i32>()?, [0, 3, 1, 4, 2, 5]);
+        assert!(tensor.to_device(device)?.view().buffer().is(tensor.view().buffer()));
+    }
     Ok(())
 }

@@ -1,3 +1,5 @@
+//! Operands, attributes and buffers that a back end must refuse.
+
 use anyhow::Result;
 use lanefold::op::EngramGate;
 use lanefold::{DType, Device, Error, Op, Profile, Tensor};
@@ -100,10 +102,7 @@ fn bad_attributes_are_named() {
                 .contains("expected a finite number that is not negative")
         );
     }
-    assert_eq!(
-        parse(&[("epsilon", "1,5")]),
-        "engram_gate: epsilon is `1,5`, which is not a valid f32"
-    );
+    assert_eq!(parse(&[("epsilon", "1,5")]), "engram_gate: epsilon is `1,5`, expected a number");
     assert_eq!(parse(&[("epsilon", "1"), ("epsilon", "2")]), "engram_gate: epsilon is given twice");
     assert_eq!(
         parse(&[("eps", "1")]),

@@ -1,0 +1,6 @@
+//! Bad input gets an error that names the op and the operand, and the device stays usable.
+
+mod calls;
+mod indices;
+mod methods;
+mod views;

@@ -1,0 +1,9 @@
+//! That each method of `Tensor` makes the call it should. The conformance suite tests the kernels.
+
+pub(crate) mod check;
+mod display;
+mod fuse;
+mod map;
+mod ops;
+mod transfer;
+mod views;
