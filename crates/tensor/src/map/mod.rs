@@ -42,7 +42,7 @@ macro_rules! binary_methods {
 /// use lanefold::{Device, Tensor};
 ///
 /// let a = Tensor::from_slice(&Device::cpu(), &[3], &[-1.0, 0.0, 2.0])?;
-/// let b = (&a * 2.0 + &a - a.relu())?;
+/// let b = (&a * 2.0 + &a - a.relu()?)?;
 /// assert_eq!((1.0 - &b)?.to_vec::<f32>()?, [4.0, 1.0, -3.0]);
 /// assert_eq!(b.gt(0)?.where_cond(&a, 9.0)?.to_vec::<f32>()?, [9.0, 9.0, 2.0]);
 /// # Ok::<(), lanefold::Error>(())
