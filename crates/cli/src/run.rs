@@ -56,7 +56,7 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let inputs = inputs.context(op.name())?;
     // The output may replace the input, which Windows refuses while it is mapped.
     drop(file);
-    let outputs = Tensor::apply(&op, &inputs.iter().collect::<Vec<_>>())?;
+    let outputs = Tensor::apply_on(&device, &op, &inputs.iter().collect::<Vec<_>>())?;
     let named = || op.outputs().into_owned().into_iter().zip(&outputs);
     safetensors::save(&args.output, named())?;
 

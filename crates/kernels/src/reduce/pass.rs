@@ -186,7 +186,7 @@ impl<'a> Pass<'a> {
             combine,
             input: terms[0].register(),
             index: named("index").map(Operand::register),
-            total: outputs[0].register(),
+            total: if combine == Combine::Best { "vec3u" } else { outputs[0].register() },
             least,
             masked: named("mask").is_some(),
             partial: outputs.len() > 1,
