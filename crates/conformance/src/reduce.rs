@@ -27,6 +27,9 @@ const CASES: &[Row] = &[
     ("argmax", "routes-rows-130", "f32", &[7, 130], "axes=-1", small),
     ("sum", "routes-leading", "f32 bf16", &[130, 24], "axes=0", Ok),
     ("argmin", "routes-leading", "f16", &[130, 7], "axes=0", small),
+    ("sum", "routes-tall", "f16", &[1100, 136], "axes=0", Ok),
+    ("argmax", "routes-tall", "i64", &[1100, 6], "axes=0", small),
+    ("cumsum", "routes-rows-264", "f16 u8", &[3, 264], "", Ok),
     ("cumsum", "routes-rows-257", "f32", &[3, 257], "", Ok),
 
     ("sum mean prod min max argmin argmax", "edges", ALL, &[201, 9], "axes=1", spiked),

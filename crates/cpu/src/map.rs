@@ -94,6 +94,7 @@ fn unary(op: Unary, x: Scalar, dtype: DType) -> Option<Scalar> {
         Unary::Tanh => x.tanh(),
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),
+        Unary::NormalCdf => libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2) / 2.0,
         Unary::Ceil => x.ceil(),
         Unary::Floor => x.floor(),
         Unary::Round => x.round_ties_even(),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::index::gather_elements;
 use crate::kernel::Spec;
-use crate::planner::{Operand, Planner, register};
+use crate::planner::{Operand, Planner, key_dtype, register};
 use crate::rows::{Lanes, Word, Words};
 
 /// Runs of one need no search, so the first pass can merge many.
@@ -48,7 +48,7 @@ pub(crate) fn argsort(
 ) -> Result<()> {
     let (mut keys, indices) = (input.clone().move_last(axis), indices.clone().move_last(axis));
     let (line, wanted) = (keys.axes.len() - 1, indices.inner().len);
-    let key = if input.dtype == DType::I64 { DType::I64 } else { DType::I32 };
+    let key = key_dtype(input.dtype);
     // The kernel adds two places, and multiplies a run by the ways.
     planner.countable("steps of a sort", 2 * WAYS * keys.inner().len)?;
 

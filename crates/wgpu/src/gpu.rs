@@ -22,12 +22,15 @@ const MAX_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 const GIB: u64 = 1 << 30;
 
+/// A call, and the variant that is forced on it.
+type PlanKey = (Call, Option<String>);
+
 /// An open GPU, made by [`GpuOptions`]. Threads may share it.
 pub struct Gpu {
     id: BackendId,
     adapter: Adapter,
     pub(crate) caps: Caps,
-    plans: Mutex<LruCache<Call, Arc<Plan>, FxBuildHasher>>,
+    plans: Mutex<LruCache<PlanKey, Arc<Plan>, FxBuildHasher>>,
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
     pub(crate) faults: Arc<Faults>,
@@ -85,7 +88,7 @@ impl Gpu {
         Stats { pipelines, bind_groups, buffers, idle_bytes, dispatches, submits }
     }
 
-    /// [`Backend::run`] with one of [`Call::variants`] forced. It plans anew each time.
+    /// [`Backend::run`] with one of [`Call::variants`] forced.
     pub fn run_variant(
         &self,
         variant: &str,
@@ -94,7 +97,7 @@ impl Gpu {
         outputs: &[View],
     ) -> Result<()> {
         op.check_views(self.id, inputs, outputs)?;
-        let plan = Call::on_views(op, inputs, outputs).plan_variant(&self.caps, variant)?;
+        let plan = self.plan(Call::on_views(op, inputs, outputs), Some(variant))?;
         self.execute_on_views(&plan, inputs, outputs)
     }
 
@@ -108,12 +111,16 @@ impl Gpu {
         self.execute(&plan_copy(&self.caps, src.len())?, |operand| [src, dst][operand])
     }
 
-    fn plan(&self, call: Call) -> Result<Arc<Plan>> {
-        if let Some(plan) = self.plans.lock().get(&call) {
+    fn plan(&self, call: Call, variant: Option<&str>) -> Result<Arc<Plan>> {
+        let key = (call, variant.map(String::from));
+        if let Some(plan) = self.plans.lock().get(&key) {
             return Ok(Arc::clone(plan));
         }
-        let plan = Arc::new(call.plan(&self.caps)?);
-        self.plans.lock().put(call, Arc::clone(&plan));
+        let plan = Arc::new(match variant {
+            Some(variant) => key.0.plan_variant(&self.caps, variant)?,
+            None => key.0.plan(&self.caps)?,
+        });
+        self.plans.lock().put(key, Arc::clone(&plan));
         Ok(plan)
     }
 
@@ -195,7 +202,7 @@ impl Backend for Gpu {
                 return Err(Error::unsupported(op.name(), reason));
             }
         }
-        self.plan(Call::new(op, inputs, outputs)).map(drop)
+        self.plan(Call::new(op, inputs, outputs), None).map(drop)
     }
 
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {
@@ -205,7 +212,7 @@ impl Backend for Gpu {
         {
             op.check_views(self.id, inputs, outputs)?;
         }
-        let plan = self.plan(Call::on_views(op, inputs, outputs))?;
+        let plan = self.plan(Call::on_views(op, inputs, outputs), None)?;
         self.execute_on_views(&plan, inputs, outputs)
     }
 

@@ -1,6 +1,6 @@
 //! How far a formula computed in f32 may drift from the reference, by a first-order error analysis.
 
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_2_SQRT_PI, TAU};
 
 use lanefold_core::op::{Binary, Map, Node, Step, Unary};
 use lanefold_core::{Array, Result, Scalar};
@@ -78,6 +78,7 @@ fn unary_slope(op: Unary, x: f64, result: f64) -> f64 {
         Unary::Log1p => (1.0 + x).recip(),
         Unary::Tanh => 1.0 - result * result,
         Unary::Erf | Unary::Erfc => FRAC_2_SQRT_PI * (-x * x).exp(),
+        Unary::NormalCdf => (-x * x / 2.0).exp() / TAU.sqrt(),
         Unary::Sigmoid => result * (1.0 - result),
         _ => 1.0,
     }
@@ -86,7 +87,7 @@ fn unary_slope(op: Unary, x: f64, result: f64) -> f64 {
 fn unary_error(op: Unary, x: f64, result: f64) -> f64 {
     let conditioning = match op {
         Unary::Expm1 => exponential_error(result.max(1.0)),
-        Unary::Exp | Unary::Sigmoid | Unary::Erfc => exponential_error(result),
+        Unary::Exp | Unary::Sigmoid | Unary::Erfc | Unary::NormalCdf => exponential_error(result),
         // Beside a zero, the angle is known no better than to one rounding of the reduced argument.
         Unary::Sin | Unary::Cos => ROUNDING * x.abs().min(1.0),
         _ => 0.0,

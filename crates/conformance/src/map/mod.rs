@@ -146,7 +146,10 @@ const CASES: &[Row] = &[
 
     ("swiglu", "halves", "f32 bf16", &[5, 64], "", |it| it.gap("gate value", 64)?.share(&[("gate", 0), ("value", 64)])),
     ("geglu", "odd-halves-with-biases", "f16", &[5, 33], "gate_bias value_bias", |it| it.gap("gate value", 33)?.share(&[("gate", 0), ("value", 33)])),
-    (FUSED, "bias-gelu", "f32 f16 bf16", &[9, 128], "", |it| fuse(it, 2, (x(0) + x(1)).gelu())?.shape("x1", &[128])),
+    (FUSED, "routes-bias-gelu", "f32 f16 bf16", &[11, 136], "", |it| fuse(it, 2, (x(0) + x(1)).gelu())?.shape("x1", &[136])),
+    ("relu", "routes-flat", "bf16 u8", &[1003], "", Ok),
+    ("copy", "routes-transposed", "f32 f16", &[136, 72], "", |it| it.transpose("input", 0, 1)),
+    (FUSED, "whole-quotients", "f32", &[6000], "", whole_quotients),
     (FUSED, "rounds-only-at-the-store", "f16", &[99], "", |it| fuse(it, 1, (x(0) * 1e6 + 0.5) * 1e-6)),
     (FUSED, "rounds-at-a-cast", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0).cast(F16).cast(BF16).cast(F32))?.fill("x0", Fill::Edges)),
     (FUSED, "wraps-at-each-step", "u8 i32", &[999], "", |it| fuse(it, 2, (x(0) * x(1) + 200) / 3)),
@@ -180,6 +183,13 @@ fn x(index: usize) -> Expr {
 
 fn fuse(copy: Draft, inputs: usize, formula: Expr) -> Result<Draft> {
     copy.with_op(Map::new(formula, inputs)?)
+}
+
+/// A quotient that is a hair short of a whole number floors to the one below.
+fn whole_quotients(copy: Draft) -> Result<Draft> {
+    let divisions = fuse(copy, 2, (x(0) / x(1)).floor())?;
+    let divisions = divisions.fill("x0", Fill::Integers(|i| (i / 100 - 30) * (i % 100 + 1)))?;
+    divisions.fill("x1", Fill::Integers(|i| i % 100 + 1))
 }
 
 fn mixed_dtypes(copy: Draft) -> Result<Draft> {

@@ -2,6 +2,7 @@
 
 mod formula;
 mod kernel;
+mod share;
 
 use lanefold_core::op::{Expr, Map};
 use lanefold_core::{Result, Scalar};

@@ -7,7 +7,7 @@ mod scratch;
 mod window;
 
 pub(crate) use launch::LaunchBuilder;
-pub(crate) use operand::{Axis, Operand, follow_memory, merge_axes, register, widened};
+pub(crate) use operand::{Axis, Operand, follow_memory, key_dtype, merge_axes, register, widened};
 pub(crate) use window::{WINDOW_ALIGNMENT, largest_window};
 
 use std::fmt::Display;

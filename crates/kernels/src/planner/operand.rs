@@ -24,6 +24,11 @@ impl Axis {
         Self { len, stride: if len > 1 { stride } else { 0 } }
     }
 
+    /// Whether a step along this axis is one more along `inner`, past its end.
+    pub(crate) fn continues(self, inner: Self) -> bool {
+        inner.stride.checked_mul(inner.len as isize) == Some(self.stride)
+    }
+
     fn reach(self) -> isize {
         self.len.saturating_sub(1) as isize * self.stride
     }
@@ -232,15 +237,17 @@ pub(crate) fn widened(dtype: DType) -> DType {
     }
 }
 
+/// The dtype of the keys that `order_*` makes of `dtype`.
+pub(crate) fn key_dtype(dtype: DType) -> DType {
+    if dtype == DType::I64 { DType::I64 } else { DType::I32 }
+}
+
 /// Drops or joins those of the first `count` axes that every operand steps through as one, and gives how
 /// many are left. Each axis costs a lane a division.
 pub(crate) fn merge_axes(operands: &mut [Operand], mut count: usize) -> usize {
     for axis in (0..count).rev() {
         let is_unit = operands.iter().all(|operand| operand.axes[axis].len == 1);
-        let continues = |operand: &Operand| {
-            let (outer, inner) = (operand.axes[axis], operand.axes[axis + 1]);
-            inner.stride.checked_mul(inner.len as isize) == Some(outer.stride)
-        };
+        let continues = |operand: &Operand| operand.axes[axis].continues(operand.axes[axis + 1]);
         if is_unit || axis + 1 < count && operands.iter().all(continues) {
             for operand in &mut *operands {
                 let outer = operand.axes.remove(axis);

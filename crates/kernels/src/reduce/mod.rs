@@ -1,5 +1,6 @@
 //! Reductions, in passes that each shorten one axis and leave partial results in scratch.
 
+mod descent;
 mod pass;
 mod scan;
 
@@ -9,7 +10,7 @@ use lanefold_core::op::{Reduce, Reduction};
 use lanefold_core::{DType, Result, Scalar};
 
 use crate::map::fill;
-use crate::planner::{Axis, Operand, Planner, follow_memory, merge_axes, widened};
+use crate::planner::{Axis, Operand, Planner, follow_memory, key_dtype, merge_axes, widened};
 use pass::{Combine, Pass};
 
 pub(crate) fn plan(
@@ -70,7 +71,8 @@ pub(crate) fn reduce(
             .for_each(|operand| operand.axes.insert(0, Axis::UNIT));
     }
 
-    let total = if combine == Combine::Best { DType::I64 } else { widened(output.dtype) };
+    let total =
+        if combine == Combine::Best { key_dtype(input.dtype) } else { widened(output.dtype) };
     let mut least = reduction == Reduction::ArgMin;
     loop {
         let len = |axis: &usize| terms[0].axes[*axis].len;
@@ -89,7 +91,7 @@ pub(crate) fn reduce(
         let partials = match combine {
             Combine::Best => vec![
                 totals.written_as("key"),
-                planner.partials(total, &shape, axis)?.written_as("output"),
+                planner.partials(DType::I64, &shape, axis)?.written_as("output"),
             ],
             _ => vec![totals.written_as("output")],
         };

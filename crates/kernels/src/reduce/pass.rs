@@ -1,35 +1,19 @@
 //! One pass of a reduction: along rows by folding, or down columns with a lane for each word.
 
-use std::fmt;
-
-use lanefold_core::Result;
+use lanefold_core::{DType, Result};
 use serde::Serialize;
 
+use super::descent::{Columns, Descent};
+use crate::Caps;
 use crate::kernel::Spec;
 use crate::planner::{LaunchBuilder, Operand, Planner};
 use crate::rows::{Addressing, Fold, Lanes, Rows, Tiling, Walk, Words, widest_word};
 
 /// A longer row is shared between workgroups.
-const ROW_CHUNK: usize = 1 << 14;
+pub(super) const ROW_CHUNK: usize = 1 << 14;
 
-/// The fewest steps down a column that are worth a partial result, and the most that a lane takes.
-const COLUMN_CHUNKS: [usize; 2] = [64, 1024];
-
-/// Neighbouring elements that lanes should read together, for the reads to coalesce.
-const COALESCED_ELEMENTS: usize = 256;
-
-/// Column lanes are few and long-lived, so small workgroups spread them over more of the device.
-const COLUMN_WORKGROUP: u32 = 64;
-
-/// Lanes to aim for down columns, and the loads that each has in flight, best first.
-const DESCENTS: [Descent; 6] = [
-    Descent { lanes: 1 << 16, burst: 8 },
-    Descent { lanes: 1 << 15, burst: 16 },
-    Descent { lanes: 1 << 15, burst: 8 },
-    Descent { lanes: 1 << 16, burst: 16 },
-    Descent { lanes: 1 << 17, burst: 8 },
-    Descent { lanes: 1 << 17, burst: 4 },
-];
+/// Loads that a lane has in flight down a column.
+const BURST: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,31 +58,13 @@ impl Spec for ReduceRows {
 struct ReduceColumns {
     reducer: Reducer,
     burst: u32,
+    /// log2 of the lanes that share a word.
+    levels: u32,
     lanes: Lanes,
 }
 
 impl Spec for ReduceColumns {
     const TEMPLATE: &str = "reduce/columns";
-}
-
-#[derive(Clone, Copy)]
-struct Descent {
-    lanes: usize,
-    burst: u32,
-}
-
-impl fmt::Display for Descent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "columns/lanes{}/burst{}", self.lanes, self.burst)
-    }
-}
-
-/// A stretch of the axis, seen as `[blocks, steps, ways]`. Reducing the steps leaves the other two.
-#[derive(Clone, Copy)]
-struct Stretch {
-    blocks: usize,
-    steps: usize,
-    ways: usize,
 }
 
 pub(super) struct Pass<'a> {
@@ -109,7 +75,8 @@ pub(super) struct Pass<'a> {
     axis: usize,
     /// `None` along rows.
     descent: Option<Descent>,
-    stretches: Vec<Stretch>,
+    /// Neighbours along the axis that make one result. The last result may have fewer.
+    steps: usize,
 }
 
 impl<'a> Pass<'a> {
@@ -127,50 +94,36 @@ impl<'a> Pass<'a> {
         let in_reach = terms.iter().map(|term| planner.steps_in_window(term, term.axes[axis]));
         let in_reach = in_reach.min().unwrap_or(usize::MAX);
         if beside == 1 {
-            return Ok(Self::cut(combine, least, terms, axis, ROW_CHUNK.min(in_reach), 1, None));
+            let steps = ROW_CHUNK.min(in_reach);
+            return Ok(Self { combine, least, terms, axis, descent: None, steps });
         }
 
-        let descent = planner.choose(DESCENTS.map(|descent| (descent, Ok(()))).into())?;
-        let [fewest, most] = COLUMN_CHUNKS;
-        let to_fill_device = input.len() / widest_word(input) as usize / descent.lanes;
-        let steps =
-            if along.len <= 2 * fewest { along.len } else { to_fill_device.clamp(fewest, most) };
-        // Where columns are few, neighbouring lanes take neighbouring rows too.
-        let ways = (COALESCED_ELEMENTS / beside).next_power_of_two();
-        let ways = if steps * ways <= along.len.min(in_reach) { ways } else { 1 };
-        Ok(Self::cut(combine, least, terms, axis, steps.min(in_reach), ways, Some(descent)))
+        let word = widest_word(input) as usize;
+        let total_bytes = match combine {
+            Combine::Best if input.dtype == DType::I64 => 16,
+            _ if input.dtype.is_float() && combine != Combine::Best => 4,
+            _ => 8,
+        };
+        let columns = Columns {
+            beside: beside.div_ceil(word),
+            height: along.len.min(in_reach),
+            words: input.len().div_ceil(word),
+            total_bytes: word * total_bytes,
+        };
+        let descent = planner.choose(columns.descents(planner.caps))?;
+        Ok(Self { combine, least, terms, axis, descent: Some(descent), steps: descent.steps })
     }
 
     /// Sums each run of `steps` neighbours along the axis.
-    pub(super) fn in_chunks(terms: &'a [Operand], axis: usize, steps: usize) -> Self {
+    pub(super) fn in_chunks(caps: &Caps, terms: &'a [Operand], axis: usize, steps: usize) -> Self {
         let along_rows = terms[0].axes[axis].stride.unsigned_abs() == 1;
-        Self::cut(Combine::Add, false, terms, axis, steps, 1, (!along_rows).then_some(DESCENTS[0]))
-    }
-
-    /// Cuts the axis into blocks of `steps` for each of `ways`, and then what is left.
-    fn cut(
-        combine: Combine,
-        least: bool,
-        terms: &'a [Operand],
-        axis: usize,
-        steps: usize,
-        ways: usize,
-        descent: Option<Descent>,
-    ) -> Self {
-        let len = terms[0].axes[axis].len;
-        let rest = len % (steps * ways);
-        let mut stretches = vec![
-            Stretch { blocks: len / (steps * ways), steps, ways },
-            Stretch { blocks: 1, steps: rest / ways, ways },
-            Stretch { blocks: 1, steps: rest % ways, ways: 1 },
-        ];
-        stretches.retain(|stretch| stretch.blocks * stretch.steps > 0);
-        Self { combine, least, terms, axis, descent, stretches }
+        let descent = (!along_rows).then(|| Descent::alone(caps, steps));
+        Self { combine: Combine::Add, least: false, terms, axis, descent, steps }
     }
 
     /// The length that the axis is reduced to.
     pub(super) fn results(&self) -> usize {
-        self.stretches.iter().map(|stretch| stretch.blocks * stretch.ways).sum()
+        self.terms[0].axes[self.axis].len.div_ceil(self.steps)
     }
 
     /// `outputs` are like the terms, but for having [`Pass::results`] along the axis.
@@ -186,7 +139,11 @@ impl<'a> Pass<'a> {
             combine,
             input: terms[0].register(),
             index: named("index").map(Operand::register),
-            total: if combine == Combine::Best { "vec3u" } else { outputs[0].register() },
+            total: match combine {
+                Combine::Best if terms[0].dtype == DType::I64 => "vec3u",
+                Combine::Best => "vec2u",
+                _ => outputs[0].register(),
+            },
             least,
             masked: named("mask").is_some(),
             partial: outputs.len() > 1,
@@ -196,23 +153,25 @@ impl<'a> Pass<'a> {
             divisor.into_iter().for_each(|count| launch.param("count", count));
         };
 
-        let (mut start, mut done) = (0, 0);
-        for &Stretch { blocks, steps, ways } in &self.stretches {
+        let (len, whole) = (terms[0].axes[axis].len, terms[0].axes[axis].len / self.steps);
+        for (first, blocks, steps) in [(0, whole, self.steps), (whole, 1, len % self.steps)] {
+            if blocks * steps == 0 {
+                continue;
+            }
             let cut = |operand: &Operand, start, steps| {
-                let part = operand.clone().narrow(axis, start, blocks * steps * ways);
-                part.split(axis, ways).split(axis, steps)
+                operand.clone().narrow(axis, start, blocks * steps).split(axis, steps)
             };
-            let terms = terms.iter().map(|term| cut(term, start, steps));
-            let operands = terms.chain(outputs.iter().map(|output| cut(output, done, 1)));
-            if let Some(Descent { burst, .. }) = self.descent {
+            let terms = terms.iter().map(|term| cut(term, first * self.steps, steps));
+            let operands = terms.chain(outputs.iter().map(|output| cut(output, first, 1)));
+            if let Some(Descent { breadth, ways, .. }) = self.descent {
                 let words = Words::new(
                     operands.map(|operand| operand.index_along(axis + 1, &[])).collect(),
                 );
-                let words = words.visiting(steps).in_workgroups_of(COLUMN_WORKGROUP);
+                let words = words.visiting(steps).in_workgroups_of(breadth);
                 words.plan(planner, widest_word(&self.terms[0]), &[], |launch, lanes| {
                     pass_divisor(launch);
                     launch.param("steps", steps as u32);
-                    ReduceColumns { reducer, burst, lanes }
+                    ReduceColumns { reducer, burst: BURST, levels: ways.ilog2(), lanes }
                 })?;
             } else {
                 let rows =
@@ -224,7 +183,6 @@ impl<'a> Pass<'a> {
                     ReduceRows { reducer, word, fold, walk, addressing }
                 })?;
             }
-            (start, done) = (start + blocks * steps * ways, done + blocks * ways);
         }
         Ok(())
     }

@@ -22,7 +22,9 @@ struct Strides {
     written: bool,
     word: u32,
     access: Access,
-    /// The outer axes along which this operand is not broadcast.
+    /// Its rows are evenly spaced, so its loads need not wait for the divisions that find each index.
+    even: bool,
+    /// Otherwise, the outer axes along which this operand is not broadcast.
     axes: Vec<usize>,
     /// Whether it moves along the axis across.
     across: bool,
@@ -91,9 +93,12 @@ fn strides(launch: &mut LaunchBuilder, operand: &Operand) -> Strides {
         }
         stride != 0
     };
-    let outer = 0..operand.axes.len() - 1;
-    let axes = outer
-        .filter(|&axis| moves(format!("stride_{axis}"), operand.axes[axis].stride / unit))
+    let outer = &operand.axes[..operand.axes.len() - 1];
+    let even = outer.len() > 1
+        && outer.windows(2).all(|pair| pair[0].continues(pair[1]))
+        && moves("stride".into(), outer[outer.len() - 1].stride / unit);
+    let axes = (0..outer.len())
+        .filter(|&axis| !even && moves(format!("stride_{axis}"), outer[axis].stride / unit))
         .collect();
     let across = moves("across".into(), operand.across.stride / unit);
     let inner = operand.inner();
@@ -102,5 +107,5 @@ fn strides(launch: &mut LaunchBuilder, operand: &Operand) -> Strides {
         stride if moves("step".into(), stride) => Step::Any,
         _ => Step::Zero,
     };
-    Strides { name, register: operand.register(), written, word, access, axes, across, step }
+    Strides { name, register: operand.register(), written, word, access, even, axes, across, step }
 }

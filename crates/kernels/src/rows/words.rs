@@ -54,6 +54,10 @@ impl Words {
         Self { workgroup: Some(lanes), ..self }
     }
 
+    pub(crate) fn map(self, view: impl FnMut(Operand) -> Operand) -> Self {
+        Self { operands: self.operands.into_iter().map(view).collect(), ..self }
+    }
+
     pub(crate) fn width(&self) -> usize {
         self.operands.iter().map(|operand| operand.inner().len).min().unwrap_or(1)
     }
@@ -108,14 +112,13 @@ impl Words {
     ) -> Result<()> {
         let last = self.operands[0].axes.len() - 1;
         for (part, word) in self.cut(last, word as usize).into_iter().zip([word, 1]) {
-            let Some(mut part) = part else { continue };
+            let Some(part) = part else { continue };
             let words = part.width() / word as usize;
             let into_words = |operand: Operand| {
                 let word = operand.inner().len / words;
                 operand.split(last, word)
             };
-            part.operands = part.operands.into_iter().map(into_words).collect();
-            launch_lanes(planner, part, &describe)?;
+            launch_lanes(planner, part.map(into_words), &describe)?;
         }
         Ok(())
     }

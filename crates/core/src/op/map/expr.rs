@@ -1,4 +1,4 @@
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::FRAC_2_PI;
 use std::ops;
 
 use crate::{DType, Scalar};
@@ -105,6 +105,7 @@ functions! {
         Tanh "tanh" FLOATS "The hyperbolic tangent.",
         Erf "erf" FLOATS "The error function.",
         Erfc "erfc" FLOATS "1 - erf(x), accurate in the tail.",
+        NormalCdf "normal_cdf" FLOATS "The standard normal distribution's Φ(x), accurate in the tail.",
         Ceil "ceil" FLOATS "Rounds up.",
         Floor "floor" FLOATS "Rounds down.",
         Round "round" FLOATS "Rounds to nearest, with ties to even.",
@@ -183,6 +184,7 @@ impl Expr {
     unary_methods!(abs: Abs, sign: Sign, recip: Recip, sqrt: Sqrt, rsqrt: Rsqrt, exp: Exp, expm1: Expm1);
     unary_methods!(log: Log, log1p: Log1p, sin: Sin, cos: Cos, tanh: Tanh, erf: Erf, erfc: Erfc);
     unary_methods!(ceil: Ceil, floor: Floor, round: Round, sigmoid: Sigmoid, isnan: IsNan, isinf: IsInf);
+    unary_methods!(normal_cdf: NormalCdf);
     binary_methods!(pow: Pow, minimum: Min, maximum: Max, eq: Eq, ne: Ne, lt: Lt, le: Le);
 
     /// a > b.
@@ -227,7 +229,7 @@ impl Expr {
 
     /// GELU, by the error function.
     pub fn gelu(self) -> Self {
-        (&self * -FRAC_1_SQRT_2).erfc() * (self * 0.5)
+        self.clone().normal_cdf() * self
     }
 
     /// GELU's tanh approximation.
