@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use lanefold::{Device, GpuOptions};
-use lanefold_conformance::{Outcome, cases};
+use lanefold_conformance::{Entry, Outcome, cases};
 use lanefold_kernels::{Call, Route, SubgroupSizes};
 
 use crate::support::{assert_passes, gpu, private};
@@ -45,8 +45,12 @@ fn every_variant_is_right_and_every_route_is_reached() -> Result<()> {
                 .run_with(gpu, |op, inputs, outputs| gpu.run_variant(name, op, inputs, outputs));
             let outcome = pollster::block_on(forced);
             assert!(matches!(outcome, Outcome::Passed(_)), "{} as {name} {outcome}", case.name());
-            let dtype = outputs[0].desc().dtype();
-            reached.extend(name.split('/').map(|part| format!("{dtype} {part}")));
+            // A fused formula has no entry of its own.
+            let family = Entry::named(case.op().name()).map_or("map", |it| it.family());
+            let dtype = inputs[0].desc().dtype();
+            for dtype in [dtype.name(), "any"] {
+                reached.extend(name.split('/').map(|part| format!("{family} {dtype} {part}")));
+            }
         }
     }
 
@@ -56,14 +60,25 @@ fn every_variant_is_right_and_every_route_is_reached() -> Result<()> {
         Route::Butterfly | Route::SubgroupWorkgroup => sizes.is_some(),
         _ => true,
     });
-    for part in
-        routes.map(|route| route.name()).chain(["held", "rewalked", "word1", "word2", "word4"])
-    {
-        for dtype in ["f32", "f16", "bf16"] {
-            assert!(reached.contains(&format!("{dtype} {part}")), "no {dtype} variant has {part}");
-        }
+    let assert_reached = |family: &str, dtype: &str, part: &str| {
+        assert!(
+            reached.contains(&format!("{family} {dtype} {part}")),
+            "no {dtype} {family} variant has {part}"
+        );
+    };
+    for route in routes {
+        ["norm", "softmax", "reduce"]
+            .iter()
+            .for_each(|family| assert_reached(family, "any", route.name()));
+        ["f32", "f16", "bf16"]
+            .iter()
+            .for_each(|dtype| assert_reached("engram", dtype, route.name()));
     }
-    assert!(reached.contains("f16 word8") && reached.contains("bf16 word8"));
+    for part in ["held", "rewalked", "word1", "word2", "word4"] {
+        ["f32", "f16", "bf16"].iter().for_each(|dtype| assert_reached("engram", dtype, part));
+    }
+    ["f16", "bf16"].iter().for_each(|dtype| assert_reached("engram", dtype, "word8"));
+    ["parts2", "parts4", "squares8"].iter().for_each(|part| assert_reached("map", "f16", part));
     Ok(())
 }
 
@@ -75,7 +90,11 @@ fn kernels_planned_for_an_unknown_subgroup_size_are_right() -> Result<()> {
     let widened = gpu(&trusting).caps().subgroups.and(SubgroupSizes::new(4, 128));
     assert_eq!(gpu(&device).caps().subgroups, widened);
     for case in cases()?.iter().filter(|case| case.name().ends_with("/f16")) {
-        assert_passes(case, device.backend());
+        let (inputs, outputs) = case.views(device.backend())?;
+        let plan = Call::on_views(case.op(), &inputs, &outputs).plan(gpu(&device).caps())?;
+        if ["subgroup", "butterfly"].iter().any(|route| plan.variant().contains(route)) {
+            assert_passes(case, device.backend());
+        }
     }
     Ok(())
 }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use lanefold::{DType, Profile};
-use lanefold_kernels::{Caps, MAX_PARAM_BYTES, Plan, SubgroupSizes};
+use lanefold::{DType, Device, Profile};
+use lanefold_conformance::{Entry, cases, example};
+use lanefold_kernels::{Call, Caps, MAX_PARAM_BYTES, Plan, SubgroupSizes};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -25,6 +26,23 @@ fn tiling(variant: &str) -> Tiling<'_> {
     Tiling { word: number(0) as usize, lanes: number(1), rows: number(2), route: parts[3] }
 }
 
+fn assert_within_limits(plan: &Plan, caps: &Caps) {
+    for launch in plan.launches() {
+        assert!(launch.grid().iter().all(|len| (1..=caps.grid_axis).contains(len)));
+        assert!(launch.windows().len() <= caps.bindings as usize);
+        let room = if launch.kernel().takes_immediates() {
+            caps.immediate_bytes as usize
+        } else {
+            MAX_PARAM_BYTES
+        };
+        assert!(size_of_val(launch.params()) <= room);
+        for window in launch.windows() {
+            assert!(window.start.is_multiple_of(caps.binding_alignment.into()));
+            assert!(window.start < window.end && window.end - window.start <= caps.binding_bytes);
+        }
+    }
+}
+
 fn assert_fits(plan: &Plan, caps: &Caps, shape: [usize; 4], dtype: DType) {
     let Tiling { word, lanes, rows, route } = tiling(plan.variant());
     assert!(shape[3].is_multiple_of(word) && word * dtype.size() <= 16);
@@ -39,20 +57,9 @@ fn assert_fits(plan: &Plan, caps: &Caps, shape: [usize; 4], dtype: DType) {
     }
     assert!(caps.subgroups.is_none_or(|sizes| (lanes * rows).is_multiple_of(sizes.max())));
 
+    assert_within_limits(plan, caps);
     let (mut seats, mut traffic) = (0, 0);
     for launch in plan.launches() {
-        assert!(launch.grid().iter().all(|len| (1..=caps.grid_axis).contains(len)));
-        assert!(launch.windows().len() <= caps.bindings as usize);
-        let room = if launch.kernel().takes_immediates() {
-            caps.immediate_bytes as usize
-        } else {
-            MAX_PARAM_BYTES
-        };
-        assert!(size_of_val(launch.params()) <= room);
-        for window in launch.windows() {
-            assert!(window.start.is_multiple_of(caps.binding_alignment.into()));
-            assert!(window.start < window.end && window.end - window.start <= caps.binding_bytes);
-        }
         seats += launch.grid().iter().map(|&len| len as usize).product::<usize>() * rows as usize;
         traffic += launch.traffic() as usize;
     }
@@ -169,4 +176,45 @@ fn a_row_that_cannot_fit_is_a_clear_error() {
     assert!(
         plan(Caps::baseline(), 1 << 40).ends_with("a row is too wide for one workgroup to walk")
     );
+}
+
+#[test]
+fn every_conformance_case_fits_every_preset() -> Result<()> {
+    let cpu = Device::cpu();
+    for case in cases()? {
+        let (inputs, outputs) = case.views(cpu.backend())?;
+        let call = Call::on_views(case.op(), &inputs, &outputs);
+        for (_, caps) in Caps::presets() {
+            assert_within_limits(&call.plan(&caps)?, &caps);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn general_ops_on_tensors_far_above_a_binding_are_split() -> Result<()> {
+    let mut caps = Caps::baseline();
+    caps.buffer_bytes = 1 << 34;
+    let calls: [(&str, &[&str]); _] = [
+        ("gelu", &[]),
+        ("add", &[]),
+        ("sum", &[]),
+        ("sum", &["axes=0"]),
+        ("argmax", &["axes=0"]),
+        ("mean", &["axes=1"]),
+        ("cumsum", &["axis=0"]),
+        ("cumsum", &["axis=1"]),
+        ("layer_norm", &["residual"]),
+        ("softmax", &[]),
+        ("topk", &["k=3"]),
+        ("index_select", &[]),
+    ];
+    let shape = [100_003, 4100];
+    for (name, options) in calls {
+        let op = Entry::named(name)?.op(options, &shape, DType::F16)?;
+        let plan = call_of(&example(&op, &shape, DType::F16)?).plan(&caps)?;
+        assert!(plan.launches().len() > 1, "{name}");
+        assert_within_limits(&plan, &caps);
+    }
+    Ok(())
 }

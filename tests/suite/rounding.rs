@@ -54,7 +54,7 @@ fn assert_rounds_to_nearest_even(
     Ok(ties)
 }
 
-/// `tiny` rounds to f16 in integer arithmetic, and an odd width stores half a `u32` at a time.
+/// `tiny` rounds in integer arithmetic, and an odd width stores half a `u32` at a time.
 fn each_path(values: &[f64], check: impl Fn(&Device, &[f64]) -> Result<()>) -> Result<()> {
     for profile in [Profile::Native, Profile::Baseline, Profile::Tiny] {
         check(shared(profile), values)?;
@@ -100,4 +100,23 @@ fn every_bf16_survives_the_trip_nans_too() -> Result<()> {
     each_path(&all, |device, values| {
         assert_rounds_to_nearest_even(device, DType::BF16, values, 3).map(drop)
     })
+}
+
+/// Each bf16 is followed by low bits that fall short of a tie, make one and pass it.
+#[test]
+fn a_cast_rounds_to_nearest_even_at_every_bf16() -> Result<()> {
+    let low_bits = [0, 1, 0x7fff, 0x8000, 0x8001, 0xffff];
+    let all = (0..=0xffff).flat_map(|high| low_bits.map(|low| f32::from_bits(high << 16 | low)));
+    let wide: Vec<_> = all.filter(|x| !x.is_subnormal()).collect();
+    for profile in [Profile::Native, Profile::Tiny] {
+        let tensor = Tensor::from_slice(shared(profile), &[wide.len()], &wide)?;
+        for (&x, got) in wide.iter().zip(tensor.to_dtype(DType::BF16)?.to_vec::<bf16>()?) {
+            let want = bf16::from_f32(x);
+            assert!(
+                got.to_bits() == want.to_bits() || got.is_nan() && x.is_nan(),
+                "{x:e} became {got:e}"
+            );
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use lanefold_core::DType;
 use lanefold_cpu::Cpu;
 use lanefold_kernels::runtime::{Probe, plan_copy, plan_patch};
 use lanefold_kernels::{Call, Caps, Kernel, Plan, Profile};
@@ -35,7 +36,8 @@ pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     }
     add("copy", &plan_copy(caps, 16)?);
     add("patch", &plan_patch(caps, 1, &[0])?);
-    for probe in Probe::subgroups(caps)?.into_iter().chain([Probe::f16_pack(caps)?]) {
+    let packs = [Probe::pack(caps, DType::F16)?, Probe::pack(caps, DType::BF16)?];
+    for probe in Probe::subgroups(caps)?.into_iter().chain(packs) {
         add("self-check", &probe.plan);
     }
     Ok(found)

@@ -115,18 +115,17 @@ impl fmt::Display for Entry {
     }
 }
 
-fn describe(caps: &Caps) -> [(&'static str, String); 9] {
+fn describe(caps: &Caps) -> [(&'static str, String); 10] {
     let or_none = |text: Option<String>| text.unwrap_or_else(|| "none".into());
     let Caps {
         workgroup_lanes, workgroup_bytes, bindings, binding_bytes, binding_alignment, ..
     } = caps;
+    let rounding = |exact, how: &str| if exact { how } else { "by integer arithmetic" }.into();
     [
         ("subgroups", or_none(caps.subgroups.map(|sizes| range(sizes.min(), sizes.max())))),
         ("f16 arithmetic", if caps.f16 { "yes" } else { "no" }.into()),
-        (
-            "f16 rounding",
-            if caps.exact_f16_pack { "native" } else { "by integer arithmetic" }.into(),
-        ),
+        ("f16 rounding", rounding(caps.exact_f16_pack, "native")),
+        ("bf16 rounding", rounding(caps.exact_bf16_pack, "by multiply-adds")),
         ("matrices", or_none(caps.matrix_tile.map(|side| format!("{side} x {side}")))),
         ("immediates", format!("{} bytes", caps.immediate_bytes)),
         ("workgroup", format!("{workgroup_lanes} lanes, {workgroup_bytes} bytes")),

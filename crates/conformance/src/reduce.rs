@@ -22,6 +22,7 @@ pub(crate) const FAMILY: Family = Family {
 
 #[rustfmt::skip]
 const CASES: &[Row] = &[
+    ("sum", "routes-rows-4", "f32", &[67, 4], "axes=-1", Ok),
     ("sum", "routes-rows-7", "f32", &[67, 7], "axes=-1", Ok),
     ("sum", "routes-rows-264", "f16 i64", &[3, 264], "axes=-1", Ok),
     ("argmax", "routes-rows-130", "f32", &[7, 130], "axes=-1", small),

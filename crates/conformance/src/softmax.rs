@@ -21,6 +21,7 @@ pub(crate) const FAMILY: Family = Family {
 
 #[rustfmt::skip]
 const CASES: &[Row] = &[
+    ("softmax", "routes-4", "f32", &[35, 4], "", Ok),
     ("softmax", "routes-7", "f32", &[35, 7], "", Ok),
     ("softmax", "routes-264", "f16", &[5, 264], "mask causal=true", Ok),
     ("log_softmax", "routes-33", "bf16", &[9, 33], "", Ok),

@@ -12,8 +12,9 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
         .filter(|_| features.contains(Features::SUBGROUP));
     caps.browser = info.backend == wgpu::Backend::BrowserWebGpu;
     caps.f16 = features.contains(Features::SHADER_F16);
-    // No API reports this. The self-check withdraws it where it is untrue.
+    // No API reports these. The self-check withdraws one where it is untrue.
     caps.exact_f16_pack = true;
+    caps.exact_bf16_pack = true;
     caps.matrix_tile = (adapter.cooperative_matrix_properties().iter())
         .filter(|shape| shape.m_size == shape.n_size && shape.n_size == shape.k_size)
         .filter(|shape| shape.ab_type == CooperativeScalarType::F16)

@@ -4,10 +4,11 @@ use std::iter::repeat_n;
 
 use anyhow::Result;
 use lanefold::op::{Reduce, Reduction};
-use lanefold::{DType, Op, Tensor};
+use lanefold::{DType, Op, Profile, Tensor};
 use lanefold_core::Desc;
 use lanefold_kernels::{Call, Caps};
 
+use crate::support::shared;
 use crate::tensor::check::*;
 
 #[test]
@@ -96,6 +97,12 @@ fn more_inputs_than_bindings_are_joined_and_fused() -> Result<()> {
         });
         assert_values(sum, [780])
     })
+}
+
+#[test]
+fn a_count_of_elements_does_not_wrap_at_32_bits() -> Result<()> {
+    let one = floats(shared(Profile::Native), &[1.0]);
+    assert_values(one.broadcast_to(&[65_536, 65_536])?.sum_all(), [4_294_967_296.0])
 }
 
 #[test]

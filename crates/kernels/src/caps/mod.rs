@@ -3,7 +3,7 @@ mod profile;
 
 pub use profile::Profile;
 
-use lanefold_core::{Error, Result};
+use lanefold_core::{DType, Error, Result};
 use serde::Serialize;
 
 /// What a device can do: all that the planner knows of it.
@@ -18,6 +18,8 @@ pub struct Caps {
     pub f16: bool,
     /// Whether `pack2x16float` rounds to nearest even and overflows to infinity. WGSL promises neither.
     pub exact_f16_pack: bool,
+    /// Whether `fma` is fused and flushes subnormal arguments, which the quick way to round to bf16 needs.
+    pub exact_bf16_pack: bool,
     /// The side of the largest cooperative matrix with f16 operands and f32 sums.
     pub matrix_tile: Option<u32>,
     /// Bytes of parameters that can go by immediates.
@@ -68,6 +70,11 @@ impl SubgroupSizes {
 }
 
 impl Caps {
+    /// Whether a store can round to `dtype` without integer arithmetic.
+    pub fn packs_quickly(&self, dtype: DType) -> bool {
+        dtype == DType::F16 && self.exact_f16_pack || dtype == DType::BF16 && self.exact_bf16_pack
+    }
+
     /// Refuses limits too low for any plan, so that the planner need not guard against them.
     pub(crate) fn check(&self) -> Result<()> {
         let alignment = self.binding_alignment;

@@ -12,6 +12,7 @@ const BASELINE: Caps = Caps {
     browser: false,
     f16: false,
     exact_f16_pack: false,
+    exact_bf16_pack: false,
     matrix_tile: None,
     immediate_bytes: 0,
     workgroup_lanes: 256,
@@ -26,6 +27,7 @@ const BASELINE: Caps = Caps {
 const NATIVE: Caps = Caps {
     f16: true,
     exact_f16_pack: true,
+    exact_bf16_pack: true,
     immediate_bytes: 128,
     workgroup_lanes: 1024,
     workgroup_bytes: 32 * KIB,
@@ -57,6 +59,7 @@ const APPLE: Caps = Caps {
 const ADRENO: Caps = Caps {
     subgroups: SubgroupSizes::new(64, 128),
     exact_f16_pack: false,
+    exact_bf16_pack: false,
     binding_bytes: 128 * MIB,
     binding_alignment: 64,
     ..NATIVE

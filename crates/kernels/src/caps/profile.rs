@@ -22,7 +22,7 @@ pub enum Profile {
     NoMatrix,
     /// 1 MiB bindings and 64 workgroups an axis, so that small inputs are windowed and their grids folded.
     ///
-    /// It also rounds to f16 in integer arithmetic, as a device that fails that part of the self-check does.
+    /// It also rounds to 16 bits in integer arithmetic, as a device that fails that part of the self-check does.
     Tiny,
 }
 
@@ -49,8 +49,9 @@ impl Profile {
             Self::Native => caps,
             Self::Baseline => Caps {
                 browser: caps.browser,
-                // No feature: any device that passes the self-check has it.
+                // No features: any device that passes the self-check has them.
                 exact_f16_pack: caps.exact_f16_pack,
+                exact_bf16_pack: caps.exact_bf16_pack,
                 workgroup_lanes: caps.workgroup_lanes.min(floor.workgroup_lanes),
                 workgroup_bytes: caps.workgroup_bytes.min(floor.workgroup_bytes),
                 grid_axis: caps.grid_axis.min(floor.grid_axis),
@@ -65,6 +66,7 @@ impl Profile {
                 binding_bytes: caps.binding_bytes.min(1 << 20),
                 grid_axis: caps.grid_axis.min(64),
                 exact_f16_pack: false,
+                exact_bf16_pack: false,
                 ..caps
             },
         }

@@ -36,8 +36,8 @@ pub(crate) struct Port {
     pub bits: u32,
     /// `u32`s that a word takes in registers.
     pub u32s: u32,
-    /// Stores to f16 may use `pack2x16float`.
-    pub native_pack: bool,
+    /// Stores to a 16-bit float need not round in integer arithmetic.
+    pub quick_pack: bool,
 }
 
 /// A field of the parameter block.

@@ -5,7 +5,7 @@ use lanefold_core::{DType, Result, Scalar};
 use serde::Serialize;
 
 use super::formula::Formula;
-use super::share;
+use super::share::{self, Effort};
 use crate::kernel::Spec;
 use crate::planner::{LaunchBuilder, Operand, Planner, register};
 use crate::rows::Lanes;
@@ -91,8 +91,8 @@ pub(super) fn launch(planner: &mut Planner<'_>, formula: Formula, output: &Opera
         Pointwise { inputs, steps: instructions.clone(), register: registers[0], lines, lanes }
     };
 
-    let computes = |step: &Step| !step.node.arguments().is_empty();
-    share::launch(planner, operands, steps.iter().any(computes), describe)
+    let effort = steps.iter().map(Effort::of).fold(Effort::None, Effort::max);
+    share::launch(planner, operands, effort, describe)
 }
 
 fn instruction(steps: &[Step], index: usize, stored: DType) -> Option<Instruction> {

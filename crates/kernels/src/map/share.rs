@@ -3,6 +3,7 @@
 use std::fmt;
 
 use lanefold_core::Result;
+use lanefold_core::op::{Node, Step, Unary};
 
 use crate::kernel::Spec;
 use crate::planner::{LaunchBuilder, Operand, Planner, Verdict, follow_memory, require};
@@ -14,6 +15,28 @@ const DEPTHS: [usize; 3] = [8, 16, 4];
 
 /// From this size, a large GPU stays full even if each lane takes several words.
 const LARGE_ELEMENTS: usize = 1 << 22;
+
+/// The arithmetic that a step takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Effort {
+    None,
+    Light,
+    /// A long polynomial.
+    Heavy,
+}
+
+impl Effort {
+    pub(super) fn of(step: &Step) -> Self {
+        use Unary::{Cos, Erf, Erfc, Expm1, Log, Log1p, NormalCdf, Sin, Tanh};
+        match step.node {
+            Node::Input(_) | Node::Constant(_) => Self::None,
+            Node::Unary(Cos | Erf | Erfc | Expm1 | Log | Log1p | NormalCdf | Sin | Tanh, _) => {
+                Self::Heavy
+            }
+            _ => Self::Light,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Share {
@@ -46,11 +69,11 @@ impl fmt::Display for Variant {
 pub(super) fn launch<S: Spec>(
     planner: &mut Planner<'_>,
     operands: Vec<Operand>,
-    computes: bool,
+    effort: Effort,
     describe: impl Fn(&mut LaunchBuilder, Lanes, u32, &[&str]) -> S,
 ) -> Result<()> {
     let words = Words::new(follow_memory(operands));
-    let Variant { word, share } = planner.choose(variants(planner, &words, computes))?;
+    let Variant { word, share } = planner.choose(variants(planner, &words, effort))?;
     let (last, side) = (words.operands[0].axes.len() - 1, word.0 as usize);
     let rests = match share {
         Share::One => [Some(words), None],
@@ -85,7 +108,7 @@ pub(super) fn launch<S: Spec>(
     })
 }
 
-fn variants(planner: &Planner<'_>, words: &Words, computes: bool) -> Vec<(Variant, Verdict)> {
+fn variants(planner: &Planner<'_>, words: &Words, effort: Effort) -> Vec<(Variant, Verdict)> {
     let (output, mut variants) = (&words.operands[0], Vec::new());
     let streams = words.operands.iter().filter(|it| it.source.is_some() && it.inner().stride != 0);
     let one_load = streams.map(widest_word).min().unwrap_or(1);
@@ -103,8 +126,12 @@ fn variants(planner: &Planner<'_>, words: &Words, computes: bool) -> Vec<(Varian
     }
 
     // Narrow elements take more arithmetic for each byte, and a lane has no load in flight meanwhile.
-    let busy = computes && output.dtype.size() < 4 && output.len() >= LARGE_ELEMENTS;
-    let order = if busy { [2, 4, 1] } else { [1, 2, 4] };
+    let order = match effort {
+        _ if output.dtype.size() >= 4 || output.len() < LARGE_ELEMENTS => [1, 2, 4],
+        Effort::None => [1, 2, 4],
+        Effort::Light => [2, 4, 1],
+        Effort::Heavy => [4, 2, 1],
+    };
     let in_reach = |it: &Operand| planner.steps_in_window(it, it.axes[0]) >= it.axes[0].len;
     for (word, verdict) in sizes {
         variants.extend(order.map(|parts| {

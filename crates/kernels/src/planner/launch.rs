@@ -1,4 +1,4 @@
-use lanefold_core::{DType, Result};
+use lanefold_core::Result;
 
 use super::window::{binding_groups, hull, window_start};
 use super::{Operand, Planner};
@@ -90,7 +90,7 @@ impl Planner<'_> {
                     word: operand.access(),
                     bits: 8 * bytes_of(operand),
                     u32s: bytes_of(operand).div_ceil(4),
-                    native_pack: written && !raw && dtype == DType::F16 && self.caps.exact_f16_pack,
+                    quick_pack: written && !raw && self.caps.packs_quickly(dtype),
                 });
                 let offset = operand.offset as u64 * dtype.size() as u64 - start;
                 launch.param(format!("{name}_offset"), offset as u32 / bytes_of(operand));

@@ -69,9 +69,9 @@ impl Rows {
         let worthwhile = |&word: &u32| {
             !self.ragged || [1, widest].contains(&word) || word as usize * lead.dtype.size() == 4
         };
-        // bf16 converts in integer arithmetic, and measures 4% faster with twice the rows in a workgroup.
+        // bf16 takes more arithmetic, and with one fold measures 4% faster with twice the rows in a workgroup.
         let mut workgroups = [Fold::MIN_WORKGROUP, Fold::large_workgroup(caps)];
-        if self.operands.iter().any(|operand| operand.dtype == DType::BF16) {
+        if folds == 1 && self.operands.iter().any(|operand| operand.dtype == DType::BF16) {
             workgroups.reverse();
         }
         let [workgroup, other_workgroup] = workgroups;

@@ -71,17 +71,24 @@ impl Probe {
         Ok(Self { plan: planner.finish(), input, expected })
     }
 
-    /// Narrows hard cases to f16, by whichever means [`Caps::exact_f16_pack`] selects.
-    pub fn f16_pack(caps: &Caps) -> Result<Self> {
-        let (ulp, tiniest) = (2_f64.powi(-10), 2_f64.powi(-24));
+    /// Narrows hard cases to f16 or bf16, for `caps` that claim to [pack it quickly](Caps::packs_quickly).
+    pub fn pack(caps: &Caps, dtype: DType) -> Result<Self> {
+        let ulp = 0.5_f64.powi(dtype.precision() as i32 - 1);
         let near_one = [0.5, 0.51, 0.75, 1.5].map(|ulps| 1.0 + ulps * ulp);
-        let subnormal = [0.5, 0.75, 1.0, 1.5, 2.5, 1023.5].map(|steps| steps * tiniest);
-        let large = [65_519.0, 65_520.0, 70_000.0, 3e38, f64::INFINITY];
-        let magnitudes = near_one.into_iter().chain(subnormal).chain(large).chain([0.0]);
-        let values: Vec<_> = magnitudes.flat_map(|x| [x, -x]).collect();
+        let mut magnitudes = [&near_one[..], &[0.0, f32::MAX.into(), f64::INFINITY]].concat();
+        if dtype == DType::F16 {
+            let subnormal = [0.5, 0.75, 1.0, 1.5, 2.5, 1023.5].map(|steps| steps * 2_f64.powi(-24));
+            magnitudes.extend(subnormal.into_iter().chain([65_519.0, 65_520.0, 70_000.0]));
+        } else {
+            let tiny = near_one.into_iter().chain([0.75]);
+            magnitudes.extend(tiny.map(|x| x * f64::from(f32::MIN_POSITIVE)));
+        }
+        let values: Vec<_> = magnitudes.into_iter().flat_map(|x| [x, -x]).collect();
         let pairs = values.len() / 2;
         let input = Array::from_values(DType::F32, &[pairs, 2], values.iter().copied())?;
-        let expected = Array::from_values(DType::F16, &[pairs, 2], values)?;
+        // The quick way to bf16 would truncate a subnormal, so it needs a device that flushes them.
+        let flushed = |x: f64| if (x as f32).is_subnormal() { 0_f64.copysign(x) } else { x };
+        let expected = Array::from_values(dtype, &[pairs, 2], values.into_iter().map(flushed))?;
 
         let mut planner = Planner::new("self-check", caps, Pick::First)?;
         let mut launch =
