@@ -10,6 +10,7 @@ mod dtype;
 mod error;
 mod layout;
 pub mod op;
+mod quant;
 mod readback;
 mod scalar;
 
@@ -21,5 +22,6 @@ pub use dtype::DType;
 pub use error::{Error, Result};
 pub use layout::{Layout, MAX_RANK};
 pub use op::Op;
+pub use quant::Quant;
 pub use readback::Readback;
 pub use scalar::Scalar;

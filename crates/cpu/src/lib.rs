@@ -2,13 +2,16 @@
 //!
 //! It is the oracle that GPU kernels are tested against, so it is written to be read, not to be fast.
 
+mod attention;
 mod backend;
 mod engram;
 mod index;
 mod join;
 mod lines;
 mod map;
+mod matmul;
 mod norm;
+mod quant;
 mod random;
 mod reduce;
 mod rope;
@@ -48,6 +51,9 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Rope(rope) => rope::rope(rope, inputs),
         Op::Pool(pool) => sequence::pool(pool, inputs, output),
         Op::Ragged(ragged) => sequence::ragged(ragged, inputs, output),
+        Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),
+        Op::Dequantize(dequantize) => quant::dequantize(dequantize, inputs, output),
+        Op::Attention(attention) => attention::attention(attention, inputs, output),
         Op::EngramGate(gate) => engram::gate(gate, inputs),
         _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
     };

@@ -2,12 +2,16 @@
 //!
 //! Back ends, the command line and the conformance suite all read this one description.
 
+mod attention;
 mod attrs;
 mod engram;
 mod index;
 mod join;
 mod map;
+mod matmul;
 mod norm;
+mod precision;
+mod quant;
 mod random;
 mod reduce;
 mod rope;
@@ -16,11 +20,15 @@ mod sequence;
 mod softmax;
 mod sort;
 
+pub use attention::Attention;
 pub use engram::EngramGate;
 pub use index::{Gather, Scatter, ScatterKind};
 pub use join::{Concat, Pad};
 pub use map::{Binary, Expr, Map, Node, Step, Unary};
+pub use matmul::Matmul;
 pub use norm::{Norm, NormKind};
+pub use precision::Precision;
+pub use quant::Dequantize;
 pub use random::{Distribution, Random};
 pub use reduce::{Cumsum, Reduce, Reduction};
 pub use rope::{Pairing, Rope};
@@ -64,8 +72,10 @@ macro_rules! ops {
 
 ops!(
     Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Norm, Softmax, Rope, Pool,
-    Ragged, EngramGate
+    Ragged, Matmul, Dequantize, Attention, EngramGate
 );
+
+const OUT_OF_RANGE: &str = "holds a value that is out of range";
 
 type Parser = fn(&mut Attrs<'_>) -> Result<Op>;
 
@@ -80,6 +90,9 @@ const FAMILIES: &[&[(&str, Parser)]] = &[
     softmax::PARSERS,
     rope::PARSERS,
     sequence::PARSERS,
+    matmul::PARSERS,
+    quant::PARSERS,
+    attention::PARSERS,
     engram::PARSERS,
 ];
 
@@ -107,12 +120,15 @@ impl Op {
     /// The error for an index, position or offset of this op that points outside its tensor.
     pub fn out_of_range(&self) -> Error {
         let inputs = self.inputs();
-        let operand = inputs.iter().find(|name| ["index", "positions", "offsets"].contains(name));
-        Error::argument(
-            self.name(),
-            operand.unwrap_or(&"an input"),
-            "holds a value that is out of range",
-        )
+        let has = |name: &&str| inputs.contains(name);
+        let (operand, problem) = match ["index", "positions", "offsets"].into_iter().find(has) {
+            _ if has(&"lengths") => {
+                ("lengths", "holds a value that is negative, or more than the cache holds")
+            }
+            _ if has(&"key_offsets") => ("offsets or key_offsets", OUT_OF_RANGE),
+            operand => (operand.unwrap_or("an input"), OUT_OF_RANGE),
+        };
+        Error::argument(self.name(), operand, problem)
     }
 
     /// The op's name, such as `engram_gate`.
