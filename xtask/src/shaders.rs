@@ -39,7 +39,10 @@ fn translate(kernel: &Kernel, caps: &Caps) -> Result<()> {
     shader.check_workgroup_memory(caps.workgroup_bytes)?;
     shader.spirv().context("SPIR-V")?;
     shader.msl().context("MSL")?;
-    shader.hlsl().context("HLSL").map(drop)
+    if !kernel.uses_matrices() {
+        shader.hlsl().context("HLSL")?;
+    }
+    Ok(())
 }
 
 fn install_tint(sh: &Shell) -> Result<std::path::PathBuf> {

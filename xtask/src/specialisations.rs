@@ -37,7 +37,7 @@ pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     add("copy", &plan_copy(caps, 16)?);
     add("patch", &plan_patch(caps, 1, &[0])?);
     let packs = [Probe::pack(caps, DType::F16)?, Probe::pack(caps, DType::BF16)?];
-    for probe in Probe::subgroups(caps)?.into_iter().chain(packs) {
+    for probe in Probe::subgroups(caps)?.into_iter().chain(packs).chain(Probe::matrices(caps)?) {
         add("self-check", &probe.plan);
     }
     Ok(found)

@@ -15,6 +15,7 @@ impl Shader {
         let mut allowed = Capabilities::empty();
         allowed.set(Capabilities::SUBGROUP, caps.subgroups.is_some());
         allowed.set(Capabilities::SHADER_FLOAT16, caps.f16);
+        allowed.set(Capabilities::COOPERATIVE_MATRIX, caps.matrix_tile.is_some());
         allowed.set(Capabilities::IMMEDIATES, caps.immediate_bytes > 0);
         let module = naga::front::wgsl::parse_str(wgsl)
             .map_err(|error| anyhow!(error.emit_to_string(wgsl)))?;

@@ -2,7 +2,10 @@ use lanefold_core::{Desc, Op, Result, View};
 
 use crate::planner::{Operand, Pick, Planner};
 use crate::{Caps, Fault, Plan, Source};
-use crate::{engram, index, join, map, norm, random, reduce, rope, sequence, softmax, sort};
+use crate::{
+    attention, engram, index, join, map, matmul, norm, quant, random, reduce, rope, sequence,
+    softmax, sort,
+};
 
 /// An op with the layouts of its operands, and which of them share a buffer.
 ///
@@ -70,6 +73,8 @@ impl Call {
         if outputs.iter().all(|output| output.layout().is_empty()) {
             return Ok(planner.finish());
         }
+        let fault = Fault::of(op);
+        planner.fault_code = fault.code;
         let operands = op.operand_names().into_iter().zip(&self.operands).enumerate();
         let operands = operands.map(|(index, (name, (desc, buffer)))| Operand {
             written: index >= self.input_count,
@@ -79,7 +84,7 @@ impl Call {
 
         let mut plan = planner.finish();
         let mut windows = plan.launches.iter().flat_map(|launch| launch.windows());
-        plan.fault = windows.any(|window| window.source == Source::Fault).then(|| Fault::of(op));
+        plan.fault = windows.any(|window| window.source == Source::Fault).then_some(fault);
         Ok(plan)
     }
 }
@@ -101,6 +106,9 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Rope(op) => rope::plan(planner, op, operands),
         Op::Pool(op) => sequence::plan_pool(planner, op, operands),
         Op::Ragged(op) => sequence::plan_ragged(planner, op, operands),
+        Op::Matmul(op) => matmul::plan(planner, op, operands),
+        Op::Dequantize(op) => quant::plan_dequantize(planner, op, operands),
+        Op::Attention(op) => attention::plan(planner, op, operands),
         Op::EngramGate(op) => engram::plan_gate(planner, op, operands),
         _ => Err(planner.unsupported("there is no GPU kernel for it")),
     }

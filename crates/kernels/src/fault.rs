@@ -1,4 +1,7 @@
+use std::hash::BuildHasher;
+
 use lanefold_core::{Error, Op};
+use rustc_hash::FxBuildHasher;
 
 /// How a plan reports an index that is out of range, which only its kernels can see.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,10 +15,7 @@ pub struct Fault {
 
 impl Fault {
     pub(crate) fn of(op: &Op) -> Self {
-        Self { code: code_of(op.name()), error: op.out_of_range() }
+        let error = op.out_of_range();
+        Self { code: (FxBuildHasher.hash_one(error.to_string()) >> 32) as u32 | 1, error }
     }
-}
-
-pub(crate) fn code_of(op: &str) -> u32 {
-    1 + Op::names().take_while(|&name| name != op).count() as u32
 }

@@ -18,6 +18,7 @@
 //!
 //! Variant names, the generated WGSL and the contents of plans may change in any release.
 
+mod attention;
 mod call;
 mod caps;
 mod engram;
@@ -26,9 +27,12 @@ mod index;
 mod join;
 mod kernel;
 mod map;
+mod matmul;
+mod matrices;
 mod norm;
 mod plan;
 mod planner;
+mod quant;
 mod random;
 mod reduce;
 mod rope;

@@ -68,7 +68,7 @@ impl Launch {
         self.grid
     }
 
-    /// Bytes that the lanes load and store: the measure by which work in a submit is bounded.
+    /// Bytes that the lanes load and store, with heavy arithmetic counted as more: the measure by which work in a submit is bounded.
     pub fn traffic(&self) -> u64 {
         self.traffic
     }

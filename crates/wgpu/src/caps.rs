@@ -20,7 +20,8 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
         .filter(|shape| shape.ab_type == CooperativeScalarType::F16)
         .filter(|shape| shape.cr_type == CooperativeScalarType::F32)
         .map(|shape| shape.m_size)
-        .max();
+        .max()
+        .filter(|_| features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX));
     if features.contains(Features::IMMEDIATES) {
         caps.immediate_bytes = limits.max_immediate_size.min(MAX_PARAM_BYTES as u32);
     }
@@ -41,6 +42,14 @@ pub(crate) fn request(adapter: &wgpu::Adapter, caps: &Caps) -> wgpu::DeviceDescr
     features.set(Features::SUBGROUP, caps.subgroups.is_some());
     features.set(Features::SHADER_F16, caps.f16);
     features.set(Features::IMMEDIATES, caps.immediate_bytes > 0);
+    features.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, caps.matrix_tile.is_some());
+    let experimental_features = match caps.matrix_tile {
+        #[allow(unsafe_code)]
+        // SAFETY: this accepts that wgpu may not validate matrix operations fully. Only Lanefold's own
+        // kernels use them, with a shape that the adapter lists, on workgroup memory that they stay within.
+        Some(_) => unsafe { wgpu::ExperimentalFeatures::enabled() },
+        None => wgpu::ExperimentalFeatures::disabled(),
+    };
     let limits = wgpu::Limits {
         max_immediate_size: caps.immediate_bytes,
         max_compute_invocations_per_workgroup: caps.workgroup_lanes,
@@ -56,6 +65,7 @@ pub(crate) fn request(adapter: &wgpu::Adapter, caps: &Caps) -> wgpu::DeviceDescr
         label: Some("lanefold"),
         required_features: features,
         required_limits: limits,
+        experimental_features,
         ..Default::default()
     }
 }

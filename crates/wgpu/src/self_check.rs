@@ -17,6 +17,12 @@ pub(crate) async fn run(mut gpu: Gpu) -> Result<Gpu> {
             break;
         }
     }
+    if let Some(probe) = Probe::matrices(&gpu.caps)?
+        && let Err(cause) = try_out(&gpu, &probe).await
+    {
+        tracing::warn!("matrices failed the self-check on {}, and are off: {cause}", gpu.name());
+        gpu.caps = Profile::NoMatrix.lower(gpu.caps.clone());
+    }
     gpu.caps.exact_f16_pack = packs_exactly(&gpu, DType::F16).await?;
     gpu.caps.exact_bf16_pack = packs_exactly(&gpu, DType::BF16).await?;
     // A probe that lost the device has shown more than a missing feature.

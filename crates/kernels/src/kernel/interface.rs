@@ -9,6 +9,7 @@ pub(crate) struct Interface {
     pub may_fault: bool,
     pub immediates: bool,
     pub enable_subgroups: bool,
+    pub enable_matrices: bool,
 }
 
 /// A storage binding: an array of raw bits, which several operands may share.

@@ -66,6 +66,11 @@ impl Kernel {
             .map_err(|error| Error::Device(format!("cannot render {template}: {error}")))
     }
 
+    /// Whether it uses cooperative matrices, which only Vulkan and Metal have.
+    pub fn uses_matrices(&self) -> bool {
+        self.0.interface.enable_matrices
+    }
+
     /// Whether parameters go by immediates. If not, they are a uniform bound after the storage bindings.
     pub fn takes_immediates(&self) -> bool {
         self.0.interface.immediates

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use lanefold_core::Result;
-use lanefold_core::op::{Map, Node, Step};
+use lanefold_core::op::{Node, Step};
 
 use crate::planner::Operand;
+use crate::{Caps, MAX_PARAM_BYTES};
+
+/// Inputs are known to a kernel by number, so formulas that differ only in names share it.
+pub(crate) const PORTS: [&str; 15] =
+    ["x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14"];
 
 /// Every step and input bears on the result, which is the last step. A position is an input like any other.
-pub(super) struct Formula {
+#[derive(Clone)]
+pub(crate) struct Formula {
     pub steps: Vec<Step>,
     pub inputs: Vec<Operand>,
     /// What earlier passes made, among the inputs.
@@ -17,21 +22,35 @@ pub(super) struct Formula {
 
 /// What one kernel has room for. Parameters are counted in `u32`s.
 pub(super) struct Budget {
-    pub inputs: usize,
-    pub params: usize,
-    pub per_input: usize,
+    inputs: usize,
+    params: usize,
+    per_input: usize,
+}
+
+impl Budget {
+    /// For a kernel that also has `others` operands, all with `rank` outer axes.
+    pub(super) fn beside(caps: &Caps, others: usize, rank: usize) -> Self {
+        // An operand also has an offset, a step and a stride across. The axes' lengths take as much again.
+        let per_input = rank + 3;
+        let inputs = PORTS.len().min((caps.bindings as usize).saturating_sub(others));
+        Self { inputs, params: MAX_PARAM_BYTES / 4 - (others + 1) * per_input, per_input }
+    }
 }
 
 impl Formula {
-    pub(super) fn new(op: &Map, inputs: Vec<Operand>, shape: &[usize]) -> Result<Self> {
-        let mut steps = op.steps(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
+    pub(crate) fn new(mut steps: Vec<Step>, inputs: Vec<Operand>, shape: &[usize]) -> Self {
         for step in steps.iter_mut().filter(|step| step.node == Node::Position) {
             step.node = Node::Input(inputs.len());
         }
         let inputs = inputs.into_iter().map(|input| input.broadcast(shape));
         let inputs = inputs.chain([Operand::counter("position", shape, |_| true)]).collect();
         let whole = Self { steps, inputs, made: Vec::new() };
-        Ok(whole.up_to(whole.result()))
+        whole.up_to(whole.result())
+    }
+
+    /// Whether it fits one kernel, by [`Budget::beside`].
+    pub(crate) fn fits_beside(&self, caps: &Caps, others: usize, rank: usize) -> bool {
+        self.last_step_within(&Budget::beside(caps, others, rank)) == Some(self.result())
     }
 
     pub(super) fn result(&self) -> usize {

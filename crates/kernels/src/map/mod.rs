@@ -2,33 +2,34 @@
 
 mod formula;
 mod kernel;
+mod program;
 mod share;
+
+pub(crate) use formula::{Formula, PORTS};
+pub(crate) use program::{Program, pass_constants};
 
 use lanefold_core::op::{Expr, Map};
 use lanefold_core::{Result, Scalar};
 
-use crate::MAX_PARAM_BYTES;
 use crate::planner::{Operand, Planner, widened};
-use formula::{Budget, Formula};
+use formula::Budget;
 
 pub(crate) fn plan(planner: &mut Planner<'_>, op: &Map, mut operands: Vec<Operand>) -> Result<()> {
     let output = operands.pop().expect("there is an output");
-    let shape = output.shape();
-    let mut formula = Formula::new(op, operands, &shape)?;
+    let steps = op.steps(&operands.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
+    run(planner, Formula::new(steps, operands, &output.shape()), &output)
+}
 
-    // Words and squares add up to three axes. An operand also has an offset, a step and a stride across.
-    let per_operand = shape.iter().filter(|&&len| len > 1).count() + 5;
-    let budget = Budget {
-        inputs: kernel::PORTS.len().min((planner.caps.bindings as usize).saturating_sub(1)),
-        params: MAX_PARAM_BYTES / 4 - 2 * per_operand,
-        per_input: per_operand,
-    };
+pub(crate) fn run(planner: &mut Planner<'_>, mut formula: Formula, output: &Operand) -> Result<()> {
+    let shape = output.shape();
+    // Words and squares add up to three axes.
+    let budget = Budget::beside(planner.caps, 1, shape.iter().filter(|&&len| len > 1).count() + 2);
     let mut spare: Vec<Operand> = Vec::new();
     loop {
         let step = formula.last_step_within(&budget);
         let step = step.ok_or_else(|| planner.unsupported("the device has too few bindings"))?;
         if step == formula.result() {
-            return kernel::launch(planner, formula, &output);
+            return kernel::launch(planner, formula, output);
         }
         // Too much for one kernel, so part of it goes first, unrounded, to scratch.
         let dtype = widened(formula.steps[step].dtype);

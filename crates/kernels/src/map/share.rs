@@ -70,7 +70,7 @@ pub(super) fn launch<S: Spec>(
     planner: &mut Planner<'_>,
     operands: Vec<Operand>,
     effort: Effort,
-    describe: impl Fn(&mut LaunchBuilder, Lanes, u32, &[&str]) -> S,
+    describe: impl Fn(&mut LaunchBuilder, Lanes, u32, &[&'static str]) -> S,
 ) -> Result<()> {
     let words = Words::new(follow_memory(operands));
     let Variant { word, share } = planner.choose(variants(planner, &words, effort))?;

@@ -2,9 +2,14 @@ use lanefold_core::Result;
 
 use super::window::{binding_groups, hull, window_start};
 use super::{Operand, Planner};
-use crate::fault::code_of;
 use crate::kernel::{Binding, Interface, Param, Port, Spec};
 use crate::{BUFFER_PADDING, Kernel, Launch, MAX_PARAM_BYTES, Source, Window};
+
+/// Bounds the multiply-adds of one launch, for display watchdogs.
+pub(crate) const MAX_LAUNCH_PRODUCTS: u64 = 1 << 36;
+
+/// Multiply-adds that take a slow GPU about as long as moving a byte, by which work in a submit is bounded.
+pub(crate) const PRODUCTS_PER_BYTE: u64 = 16;
 
 /// A value that a parameter block can hold.
 pub(crate) trait Scalar {
@@ -49,6 +54,11 @@ impl LaunchBuilder {
         self.params.push(value.to_word());
     }
 
+    /// Enables f16 and cooperative matrices.
+    pub(crate) fn use_matrices(&mut self) {
+        self.interface.enable_matrices = true;
+    }
+
     /// Declares `raise_fault()`, for an index that is out of range.
     pub(crate) fn may_fault(&mut self) {
         self.interface.may_fault = true;
@@ -70,7 +80,7 @@ impl Planner<'_> {
                     self.unsupported(format!("{} does not fit a binding", first.label))
                 })?;
             let end = bytes.end.next_multiple_of(BUFFER_PADDING);
-            let writable = group().any(|operand| operand.written);
+            let writable = group().any(|operand| operand.written || operand.pinned);
             launch.windows.push(Window { source, start, end, writable });
             launch.interface.bindings.push(Binding {
                 writable,
@@ -116,7 +126,7 @@ impl Planner<'_> {
         workgroups: u32,
     ) -> Result<()> {
         if launch.interface.may_fault {
-            launch.param("fault", code_of(self.op));
+            launch.param("fault", self.fault_code);
             let (source, end) = (Source::Fault, BUFFER_PADDING);
             launch.windows.push(Window { source, start: 0, end, writable: true });
         }

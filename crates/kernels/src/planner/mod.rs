@@ -6,7 +6,7 @@ mod operand;
 mod scratch;
 mod window;
 
-pub(crate) use launch::LaunchBuilder;
+pub(crate) use launch::{LaunchBuilder, MAX_LAUNCH_PRODUCTS, PRODUCTS_PER_BYTE};
 pub(crate) use operand::{Axis, Operand, follow_memory, key_dtype, merge_axes, register, widened};
 pub(crate) use window::{WINDOW_ALIGNMENT, largest_window};
 
@@ -34,6 +34,8 @@ pub(crate) enum Pick<'a> {
 /// A plan in the making.
 pub(crate) struct Planner<'a> {
     pub caps: &'a Caps,
+    /// What `raise_fault` stores.
+    pub fault_code: u32,
     op: &'static str,
     pick: Pick<'a>,
     plan: Plan,
@@ -42,7 +44,7 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub(crate) fn new(op: &'static str, caps: &'a Caps, pick: Pick<'a>) -> Result<Self> {
         caps.check()?;
-        Ok(Self { caps, op, pick, plan: Plan::default() })
+        Ok(Self { caps, fault_code: 0, op, pick, plan: Plan::default() })
     }
 
     /// Picks from `candidates`, which are listed best first.

@@ -47,6 +47,8 @@ pub(crate) struct Operand {
     /// `None` for a position: u32s that have no memory, each being its own address.
     pub source: Option<Source>,
     pub written: bool,
+    /// It is only read, but bound as if it were written. See [`Planner::pin`](super::Planner::pin).
+    pub pinned: bool,
     /// Its elements are only moved, so they stay bits, and dtypes of one size share a kernel.
     pub raw: bool,
     /// Elements that a lane moves at a time, along the last axis.
@@ -69,7 +71,19 @@ impl Operand {
     pub(crate) fn position(name: &'static str, offset: isize, axes: Vec<Axis>) -> Self {
         let (dtype, across) = (DType::U32, Axis::UNIT);
         let (source, written, raw, word) = (None, false, false, 1);
-        Self { name, label: name, dtype, source, written, raw, word, offset, axes, across }
+        Self {
+            name,
+            label: name,
+            dtype,
+            source,
+            written,
+            pinned: false,
+            raw,
+            word,
+            offset,
+            axes,
+            across,
+        }
     }
 
     /// A position that counts row-major over the axes of `shape` that `counts` accepts.
@@ -110,6 +124,12 @@ impl Operand {
     /// Elements, leaving out the axis across.
     pub(crate) fn len(&self) -> usize {
         self.axes.iter().map(|axis| axis.len).product()
+    }
+
+    /// The bytes of its elements, counting every step across.
+    pub(crate) fn bytes_across(&self) -> u64 {
+        let elements = (self.len() as u64).saturating_mul(self.across.len as u64);
+        self.source.map_or(0, |_| elements.saturating_mul(self.dtype.size() as u64))
     }
 
     /// Resolves an axis that the op's rule has checked.
@@ -192,6 +212,12 @@ impl Operand {
     pub(crate) fn move_last(self, axis: usize) -> Self {
         let last = self.axes.len() - 1;
         self.move_axis(axis, last)
+    }
+
+    /// Swaps the last two axes.
+    pub(crate) fn transposed(self) -> Self {
+        let before_last = self.axes.len() - 2;
+        self.move_last(before_last)
     }
 
     pub(crate) fn permute(self, order: &[usize]) -> Self {

@@ -37,7 +37,9 @@ pub(super) fn hull<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> Range
 pub(super) fn binding_groups(operands: &[Operand]) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (index, operand) in operands.iter().enumerate().filter(|(_, it)| it.source.is_some()) {
-        let written = operands.iter().any(|other| other.written && other.source == operand.source);
+        let written = operands
+            .iter()
+            .any(|other| (other.written || other.pinned) && other.source == operand.source);
         match groups.iter_mut().find(|group| written && operands[group[0]].source == operand.source)
         {
             Some(group) => group.push(index),
@@ -48,6 +50,18 @@ pub(super) fn binding_groups(operands: &[Operand]) -> Vec<Vec<usize>> {
 }
 
 impl Planner<'_> {
+    /// Binds these inputs as writable, where one binding then covers all that shares their buffers.
+    ///
+    /// NVIDIA's compiler moves a read-only load down to its use, across barriers, which undoes a prefetch.
+    pub(crate) fn pin(&self, operands: &mut [Operand], names: &[&str]) {
+        for index in 0..operands.len() {
+            let sharing = operands.iter().filter(|other| other.source == operands[index].source);
+            let pins = names.contains(&operands[index].name)
+                && window_start(self.caps, &hull(sharing)).is_some();
+            operands[index].pinned = pins;
+        }
+    }
+
     /// How many steps along `axis` of `operand` a lane may take, so that [`Planner::split`] can succeed.
     pub(crate) fn steps_in_window(&self, operand: &Operand, axis: Axis) -> usize {
         if operand.source.is_none() || window_start(self.caps, &operand.byte_span()).is_some() {
@@ -89,7 +103,15 @@ impl Planner<'_> {
                 return Err(self.unsupported(format!("it needs over {MAX_PIECES} launches")));
             }
             let len = piece[0].axes[axis].len;
-            for (start, len) in [(len / 2, len - len / 2), (0, len / 2)] {
+            // A round half keeps words and tiles whole.
+            let half = (len / 2).next_multiple_of(if len > 1024 {
+                256
+            } else if len > 16 {
+                8
+            } else {
+                1
+            });
+            for (start, len) in [(half, len - half), (0, half)] {
                 pending.push(piece.iter().map(|it| it.clone().narrow(axis, start, len)).collect());
             }
         }

@@ -52,7 +52,7 @@ impl Planner<'_> {
     /// Plans a launch for each window of `operands`, which agree on all but their last axis: the row.
     ///
     /// The kernel makes about `visits` steps across for each row. `describe` adds its own parameters.
-    pub(super) fn launch_rows<S: Spec>(
+    pub(crate) fn launch_rows<S: Spec>(
         &mut self,
         operands: Vec<Operand>,
         rows_per_workgroup: u32,
@@ -62,20 +62,30 @@ impl Planner<'_> {
         let (outer, width) = (operands[0].axes.len() - 1, operands[0].inner().len);
         let fill_grid = self.max_workgroups().saturating_mul(rows_per_workgroup.into());
         let max_rows = fill_grid.min((MAX_LAUNCH_ELEMENTS / width / visits) as u64);
-        for mut piece in self.split(operands, outer, max_rows)? {
-            let rank = merge_axes(&mut piece, outer);
-            let rows = (piece[0].len() / width) as u32;
-            let mut launch = self.bind(&piece)?;
+        for piece in self.split(operands, outer, max_rows)? {
+            let (mut launch, addressing, rows) = self.address(piece)?;
             launch.traffic *= visits as u64;
-            launch.param("rows", rows);
-            for axis in 1..rank {
-                launch.param(format!("len_{axis}"), piece[0].axes[axis].len as u32);
-            }
-            let operands = piece.iter().map(|operand| strides(&mut launch, operand)).collect();
-            let spec = describe(&mut launch, Addressing { rank, operands });
+            let spec = describe(&mut launch, addressing);
             self.launch(launch, spec, rows.div_ceil(rows_per_workgroup))?;
         }
         Ok(())
+    }
+
+    /// Starts a launch over operands that fit their bindings, and gives how many rows they have.
+    pub(crate) fn address(
+        &self,
+        mut piece: Vec<Operand>,
+    ) -> Result<(LaunchBuilder, Addressing, u32)> {
+        let outer = piece[0].axes.len() - 1;
+        let rank = merge_axes(&mut piece, outer);
+        let rows = (piece[0].len() / piece[0].inner().len) as u32;
+        let mut launch = self.bind(&piece)?;
+        launch.param("rows", rows);
+        for axis in 1..rank {
+            launch.param(format!("len_{axis}"), piece[0].axes[axis].len as u32);
+        }
+        let operands = piece.iter().map(|operand| strides(&mut launch, operand)).collect();
+        Ok((launch, Addressing { rank, operands }, rows))
     }
 }
 

@@ -2,6 +2,7 @@ use lanefold_core::{Array, DType, Result};
 use serde::Serialize;
 
 use crate::kernel::Spec;
+use crate::matrices::Matrices;
 use crate::planner::{Operand, Pick, Planner};
 use crate::rows::{Addressing, Fold, Rows, Tiling, Walk};
 use crate::{Caps, Plan, Route, Source};
@@ -35,7 +36,33 @@ impl Spec for ProbePack {
     const TEMPLATE: &str = "runtime/probe_pack";
 }
 
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct ProbeMatrix {
+    matrices: Matrices,
+}
+
+impl Spec for ProbeMatrix {
+    const TEMPLATE: &str = "runtime/probe_matrix";
+}
+
 impl Probe {
+    /// Multiplies a fragment by itself and by its transpose, if the device has cooperative matrices.
+    pub fn matrices(caps: &Caps) -> Result<Option<Self>> {
+        let Some(matrices) = Matrices::new(caps, 4) else { return Ok(None) };
+        let side = matrices.side as usize;
+        let at = |row: usize, column: usize| ((row * side + column) * 37 % 101) as f64 - 50.0;
+        let places = || (0..side * side).map(|index| (index / side, index % side));
+        let sum = |(i, j)| (0..side).map(|k| at(i, k) * (at(k, j) + at(j, k))).sum::<f64>();
+        let input = Array::from_values(DType::F16, &[side, side], places().map(|(i, j)| at(i, j)))?;
+        let expected = Array::from_values(DType::F32, &[side, side], places().map(sum))?;
+
+        let mut planner = Planner::new("self-check", caps, Pick::First)?;
+        let mut launch = planner.bind(&operands(&input, &expected).map(|it| it.in_words(4)))?;
+        launch.use_matrices();
+        planner.launch(launch, ProbeMatrix { matrices }, 1)?;
+        Ok(Some(Self { plan: planner.finish(), input, expected }))
+    }
+
     /// One probe for each subgroup route that a device with `caps` can take.
     pub fn subgroups(caps: &Caps) -> Result<Vec<Self>> {
         let Some(sizes) = caps.subgroups else { return Ok(Vec::new()) };

@@ -1,0 +1,109 @@
+//! One side of a product, and how its memory lets a kernel read it.
+
+use std::ops::Range;
+
+use lanefold_core::{DType, Quant, Result};
+
+use super::{DEPTH_UNIT, vector};
+use crate::map::copy;
+use crate::planner::{Axis, Operand, Planner};
+use crate::quant::with_whole_rows;
+use crate::rows::widest_word;
+
+/// Lines along the inner axis: [.., lines, depth], or if quantised [.., lines, bytes].
+pub(super) struct Factor {
+    pub data: Operand,
+    pub scales: Option<Operand>,
+    pub format: Option<Quant>,
+    /// Which way whole words run, if they do. If not, it is copied first.
+    words: Option<Words>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Words {
+    Lengthwise,
+    Crosswise,
+}
+
+/// What decides how fast a variant reads a factor.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub lines: usize,
+    pub lengthwise: bool,
+    pub quantised: bool,
+    /// Values in the widest load.
+    pub word: u32,
+}
+
+impl Factor {
+    pub(super) fn dense(planner: &Planner<'_>, data: Operand) -> Self {
+        let data = data.clone().broadcast(&data.shape());
+        let (word, turned) = (widest_word(&data), data.clone().transposed());
+        let crosswise = turned.has_whole_words(word)
+            && turned.inner().len > vector::MAX_LINES
+            && planner.steps_in_window(&data, data.inner()) >= DEPTH_UNIT;
+        let words = match data.has_whole_words(word) {
+            true => Some(Words::Lengthwise),
+            false => crosswise.then_some(Words::Crosswise),
+        };
+        Self { data, scales: None, format: None, words }
+    }
+
+    pub(super) fn quantised(data: Operand, format: Quant, scales: Option<Operand>) -> Self {
+        let words = (data.inner().stride == 1).then_some(Words::Lengthwise);
+        Self { data, scales, format: Some(format), words }
+    }
+
+    pub(super) fn lines(&self) -> usize {
+        self.data.axes[self.data.axes.len() - 2].len
+    }
+
+    pub(super) fn form(&self) -> Form {
+        let (lengthwise, word) = (self.words != Some(Words::Crosswise), widest_word(&self.data));
+        Form { lines: self.lines(), lengthwise, quantised: self.format.is_some(), word }
+    }
+
+    /// How much of the inner axis one launch can bind.
+    pub(super) fn depth_in_window(&self, planner: &Planner<'_>) -> usize {
+        let along = if self.words.is_some() { self.data.inner() } else { Axis::new(2, 1) };
+        let steps = planner.steps_in_window(&self.data, along);
+        self.format.map_or(steps, |it| (steps / it.block_bytes()).saturating_mul(it.block_len()))
+    }
+
+    /// Names it for the kernel, and if it has no whole words, copies it to lines that do.
+    pub(super) fn prepare(mut self, planner: &mut Planner<'_>, name: &'static str) -> Result<Self> {
+        self.data = match (self.words, self.format) {
+            (Some(_), _) => self.data,
+            (None, Some(_)) => with_whole_rows(planner, &self.data)?,
+            (None, None) => padded_copy(planner, &self.data)?,
+        };
+        self.data.name = name;
+        Ok(self)
+    }
+
+    /// The data and any scales for `values` of the inner axis.
+    pub(super) fn narrow(&self, values: &Range<usize>) -> impl Iterator<Item = Operand> {
+        let (block, bytes) = self.format.map_or((1, 1), |it| (it.block_len(), it.block_bytes()));
+        let part = |operand: &Operand, unit| {
+            let last = operand.axes.len() - 1;
+            operand.clone().narrow(last, values.start / block * unit, values.len() / block * unit)
+        };
+        [part(&self.data, bytes)].into_iter().chain(self.scales.as_ref().map(|it| part(it, 1)))
+    }
+
+    pub(super) fn is_f16(&self) -> bool {
+        self.data.dtype == DType::F16
+    }
+}
+
+/// The padding is left as it is, as kernels drop whatever lies past the end of a line.
+fn padded_copy(planner: &mut Planner<'_>, data: &Operand) -> Result<Operand> {
+    let (last, depth) = (data.axes.len() - 1, data.inner().len);
+    let repeats = (0..last).filter(|&axis| data.axes[axis].stride == 0);
+    let distinct = repeats.fold(data.clone(), |distinct, axis| distinct.narrow(axis, 0, 1));
+    let mut shape = distinct.shape();
+    shape[last] = depth.next_multiple_of(widest_word(data) as usize);
+    let scratch = planner.temporary(data.dtype, &shape)?.narrow(last, 0, depth);
+    copy(planner, &distinct, &scratch)?;
+    Ok(Operand { label: data.label, ..scratch }.broadcast(&data.shape()))
+}

@@ -1,0 +1,196 @@
+//! From a variant and its factors to launches that each fit the device's bindings.
+
+use std::ops::Range;
+
+use lanefold_core::op::{Node, Step};
+use lanefold_core::{DType, Result};
+use serde::Serialize;
+
+use super::factor::Factor;
+use super::tiles::Engine;
+use super::variant::{Kernel, Variant};
+use super::vector::VectorKernel;
+use crate::Caps;
+use crate::map::{Formula, PORTS, Program, pass_constants};
+use crate::planner::{Axis, MAX_LAUNCH_PRODUCTS, Operand, PRODUCTS_PER_BYTE, Planner};
+use crate::quant::Pieces;
+use crate::rows::{Addressing, widest_word};
+
+/// The epilogue's input that the kernel has in registers.
+pub(super) const PRODUCT: &str = "product";
+
+/// For `matmul/product`.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Product {
+    input: Side,
+    weights: Side,
+    epilogue: Program,
+    /// Of the output.
+    word: u32,
+    addressing: Addressing,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct Side {
+    lengthwise: bool,
+    /// Fours of values in a word or a piece.
+    quads: u32,
+    is_f16: bool,
+    quant: Option<Pieces>,
+}
+
+pub(super) struct Target<'a> {
+    /// [.., parts, height, width]
+    pub output: Operand,
+    pub epilogue: Option<&'a Formula>,
+}
+
+/// Whether one kernel has room for the epilogue, beside the factors and the output.
+pub(super) fn can_fuse(caps: &Caps, epilogue: &Formula, rank: usize) -> bool {
+    // The product counts as an input and has no binding, which leaves one for any scales.
+    epilogue.fits_beside(caps, 3, rank + 4)
+}
+
+/// Multiplies over `values` of the inner axis, in parts of `span`.
+pub(super) fn launch(
+    planner: &mut Planner<'_>,
+    variant: &Variant,
+    factors: &[Factor; 2],
+    values: Range<usize>,
+    span: usize,
+    Target { output, epilogue }: Target<'_>,
+) -> Result<()> {
+    let (shape, part_axis) = (output.shape(), output.axes.len() - 3);
+    let mut epilogue = epilogue.cloned().unwrap_or_else(|| {
+        let product = Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) };
+        Formula::new(vec![Step { node: Node::Input(0), dtype: DType::F32 }], vec![product], &[])
+    });
+    for (input, port) in epilogue.inputs.iter_mut().zip(PORTS).filter(|(it, _)| it.name != PRODUCT)
+    {
+        input.name = port;
+    }
+
+    // To be cut alike, every operand gets the axes [.., parts, height, width], and one more of its own.
+    let spread = |mut operand: Operand, repeated: &[usize]| {
+        let own = operand.inner().len;
+        for &from_end in repeated {
+            operand.axes.insert(operand.axes.len() - from_end, Axis::UNIT);
+        }
+        operand.broadcast(&[&shape[..], &[own]].concat())
+    };
+    let with_unit = |operand: &Operand| operand.clone().insert(operand.axes.len(), Axis::UNIT);
+    let starts =
+        vec![Axis::new(shape[part_axis], span as isize), Axis::UNIT, Axis::UNIT, Axis::UNIT];
+    let mut operands = vec![with_unit(&output), spread(Operand::position("start", 0, starts), &[])];
+    operands.extend(factors[0].narrow(&values).map(|input| spread(input, &[1, 3])));
+    operands.extend(factors[1].narrow(&values).map(|weights| spread(weights, &[2, 3])));
+    let extras = epilogue.inputs.iter().filter(|input| input.name != PRODUCT);
+    operands.extend(extras.map(|extra| spread(with_unit(extra), &[3])));
+
+    let [down, along] = match &variant.kernel {
+        Kernel::Vector(vector) => [shape[part_axis + 1], vector.columns as usize],
+        Kernel::Tile(tile) => tile.lines.map(|lines| lines as usize),
+    };
+    // An edge may leave a tile half empty each way.
+    let in_a_tile = (shape[part_axis + 1].min(down) * shape[part_axis + 2].min(along)).div_ceil(4);
+    let to_fill_grid = planner.max_workgroups().saturating_mul(in_a_tile as u64);
+    let max_sums = to_fill_grid.min(MAX_LAUNCH_PRODUCTS / span as u64);
+    for piece in planner.split(operands, shape.len(), max_sums)? {
+        launch_piece(planner, variant, factors, piece, &epilogue, [values.len(), span])?;
+    }
+    Ok(())
+}
+
+/// `piece` holds the output, the parts' starts, the input, the weights, and then any others.
+fn launch_piece(
+    planner: &mut Planner<'_>,
+    variant: &Variant,
+    factors: &[Factor; 2],
+    piece: Vec<Operand>,
+    epilogue: &Formula,
+    [depth, span]: [usize; 2],
+) -> Result<()> {
+    let (forms, at) = (factors.each_ref().map(Factor::form), piece[0].axes.len() - 3);
+    let (height, width) = (piece[0].axes[at].len, piece[0].axes[at + 1].len);
+    let (words, most_stored) = match &variant.kernel {
+        Kernel::Vector(vector) => ([4, forms[1].word], vector.columns),
+        Kernel::Tile(tile) => (forms.map(|form| tile.word(form)), tile.word(forms[0]).max(4)),
+    };
+
+    // Each operand keeps two of its last three axes: one across, and one along which its words run.
+    let arrange = |mut operand: Operand| {
+        let [down, along, own] = operand.axes.drain(at..).collect::<Vec<_>>()[..] else {
+            unreachable!("three were added")
+        };
+        let side = usize::from(operand.name != "input");
+        let (across, inner) = match operand.name {
+            "scales" => (along, own),
+            "input" | "weights" => {
+                let lines = [down, along][side];
+                let (across, inner) =
+                    if forms[side].lengthwise { (lines, own) } else { (own, lines) };
+                operand.word = if forms[side].quantised { 1 } else { words[side] };
+                (across, Axis { stride: 1, ..inner })
+            }
+            _ => (down, along),
+        };
+        Operand { across, ..operand }.insert(at, inner)
+    };
+    let mut operands: Vec<_> = piece.into_iter().map(arrange).collect();
+    if !operands[2..4].iter().all(|factor| factor.has_whole_words(factor.word)) {
+        return Err(planner.unsupported("its factors cannot be cut finely enough for this device"));
+    }
+    let stored = (0..=most_stored.min(widest_word(&operands[0])).ilog2()).rev().map(|log| 1 << log);
+    let mut stored = stored
+        .filter(|&word| width.is_multiple_of(word as usize) && operands[0].has_whole_words(word));
+    let word = stored.next().unwrap_or(1);
+    for operand in operands.iter_mut().filter(|it| it.written || PORTS.contains(&it.name)) {
+        operand.word = word;
+    }
+
+    let quant =
+        factors[1].format.map(|format| Pieces::new(planner, format, &operands[3])).transpose()?;
+    let side = |index: usize, quant| Side {
+        lengthwise: forms[index].lengthwise,
+        quads: words[index] / 4,
+        is_f16: factors[index].is_f16(),
+        quant,
+    };
+    let (input, weights, program) =
+        (side(0, None), side(1, quant), Program::new(planner, epilogue, operands[0].dtype)?);
+    if matches!(&variant.kernel, Kernel::Tile(tile) if matches!(tile.engine, Engine::Matrix { .. }))
+    {
+        planner.pin(&mut operands, &["input", "weights"]);
+    }
+    let bytes: u64 = operands.iter().map(Operand::bytes_across).sum();
+    let (mut launch, addressing, rows) = planner.address(operands)?;
+    let products = u64::from(rows) * (height * width * span.min(depth)) as u64;
+    launch.traffic = bytes + products / PRODUCTS_PER_BYTE;
+    for (name, value) in [("height", height), ("width", width), ("depth", depth), ("span", span)] {
+        launch.param(name, value as u32);
+    }
+    pass_constants(&mut launch, &epilogue.steps);
+    let product = Product { input, weights, epilogue: program, word, addressing };
+
+    let tile = match variant.kernel {
+        Kernel::Tile(tile) => tile,
+        Kernel::Vector(vector) => {
+            let workgroups =
+                (rows * (width as u32).div_ceil(vector.columns)).div_ceil(vector.fold.rows);
+            let ragged = !depth.is_multiple_of(words[1] as usize);
+            return planner.launch(launch, VectorKernel { product, ragged, vector }, workgroups);
+        }
+    };
+    let workgroups =
+        rows * (height as u32).div_ceil(tile.lines[0]) * (width as u32).div_ceil(tile.lines[1]);
+    launch.param("workgroups", workgroups);
+    match tile.engine {
+        Engine::Scalar { stages, skew } => {
+            planner.launch(launch, tile.scalar_kernel(product, forms, stages, skew), workgroups)
+        }
+        Engine::Matrix { matrices, burst } => {
+            launch.use_matrices();
+            planner.launch(launch, tile.matrix_kernel(product, forms, matrices, burst), workgroups)
+        }
+    }
+}
