@@ -1,6 +1,7 @@
 //! How near an output must come to the reference's. `docs/ops.md` gives the reasons.
 
-use lanefold_core::{Array, DType, Op, Result};
+use lanefold_core::op::Precision;
+use lanefold_core::{Array, DType, Op, Result, Scalar};
 
 /// The relative error allowed in an f32 result.
 pub(crate) const F32_TOLERANCE: f64 = 1e-5;
@@ -51,6 +52,13 @@ pub(crate) fn floor(dtype: DType) -> f64 {
 pub(crate) fn ulp(value: f64, dtype: DType) -> f64 {
     let binade = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
     (binade / f64::from(1 << (dtype.precision() - 1))).max(floor(dtype))
+}
+
+/// How far an operand of a product may move on its way in. WGSL lets a conversion round either way.
+pub(crate) fn narrowing(value: f64, precision: Precision) -> f64 {
+    let stays =
+        precision == Precision::Exact || Scalar::Float(value).cast(DType::F16).to_f64() == value;
+    if stays { 0.0 } else { ulp(value, DType::F16) }
 }
 
 /// The relative error allowed in a row of a float dtype. In 16 bits, it is one unit in the last place.

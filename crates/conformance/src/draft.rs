@@ -39,6 +39,18 @@ impl Draft {
         &self.first
     }
 
+    pub(crate) fn op(&self) -> &Op {
+        &self.op
+    }
+
+    /// The shape that an input has now.
+    pub(crate) fn shape_of(&self, input: &str) -> Result<Vec<usize>> {
+        let known = self.op.inputs();
+        let index = known.iter().position(|&known| known == input);
+        let index = index.ok_or_else(|| Error::unknown("input", input, known.iter()))?;
+        Ok(self.operands[index].desc.shape().into())
+    }
+
     pub(crate) fn has(&self, input: &str) -> bool {
         self.op.inputs().contains(&input)
     }

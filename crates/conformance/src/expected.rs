@@ -8,7 +8,7 @@ use crate::table::Family;
 /// Integers, and floats that are only moved or chosen, must be exact. Norms, softmax, rope and the gate are
 /// judged by the row, and other floats by the element, to a relative error of 1e-5 in f32 and one unit in
 /// the last place in 16 bits. More is allowed only where the op is ill-conditioned, as in a sum that
-/// cancels. NaNs and infinities must match.
+/// cancels, or where its precision lets it narrow its operands. NaNs and infinities must match.
 #[derive(Debug)]
 pub struct Expected {
     op: Op,

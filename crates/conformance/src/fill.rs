@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use fastrand::Rng;
-use lanefold_core::{DType, Scalar};
+use lanefold_core::{DType, Quant, Scalar};
 
 /// How an input gets its values. Floats are never subnormal in f32, as a device may flush those.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,10 @@ pub(crate) enum Fill {
     Below(usize),
     /// The cumulative lengths of sequences of at most `tokens`, some of them empty and some full.
     Offsets { total: usize, tokens: usize },
+    /// Quantised blocks of random codes, whose values are about 1 in size, or now and then far smaller.
+    Blocks(Quant),
+    /// Caches of `capacity` slots of `width` values: standard normal up to each of `lengths`, and then NaN.
+    Stale { lengths: &'static [f64], capacity: usize, width: usize },
 }
 
 /// The number of edge values: each magnitude below, with both signs.
@@ -97,6 +101,14 @@ impl Fill {
                 }
                 Scalar::Int(offset as i64)
             }
+            Self::Blocks(format) => {
+                block_byte(&mut rng, format, index % format.block_bytes()).into()
+            }
+            Self::Stale { lengths, capacity, width } => {
+                let (slot, cache) = (index / width % capacity, index / width / capacity);
+                let is_live = (slot as f64) < lengths[cache % lengths.len()];
+                if is_live { gaussian(&mut rng) } else { f64::NAN }.into()
+            }
             _ if dtype == DType::Bool => rng.bool().into(),
             Self::Random if float => gaussian(&mut rng).into(),
             Self::Random | Self::Edges | Self::SlowEdges => any_magnitude(&mut rng, dtype),
@@ -130,6 +142,22 @@ fn any_magnitude(rng: &mut Rng, dtype: DType) -> Scalar {
     let reach = if dtype == DType::F16 { 13 } else { 100 };
     let exponent = if rng.bool() { rng.i32(-3..5) } else { rng.i32(-reach..reach) };
     ((1.0 + rng.f64()) * 2_f64.powi(exponent)).copysign(rng.f64() - 0.5).into()
+}
+
+/// Any byte will do, except for the exponents of the f16 scales.
+fn block_byte(rng: &mut Rng, format: Quant, at: usize) -> u8 {
+    let code_bits = match (format, at) {
+        (Quant::Q8_0, 1) => 7,
+        (Quant::Q4_0, 1) => 3,
+        (Quant::Q5_0, 1) => 4,
+        (Quant::Q4_K, 1) => 9,
+        (Quant::Q4_K, 3) => 6,
+        (Quant::Q6_K, 209) => 11,
+        _ => return rng.u8(..),
+    };
+    // Real files have many scales that are subnormal in f16.
+    let exponent = if rng.u8(..16) == 0 { 0 } else { 15 - code_bits - rng.u8(..2) };
+    rng.u8(..) & 0x83 | exponent << 2
 }
 
 /// A share of the `left` tokens, such that the rest fit in the `later` sequences.

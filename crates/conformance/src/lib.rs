@@ -22,10 +22,12 @@ mod fill;
 mod table;
 mod trial;
 
+mod attention;
 mod engram;
 mod index;
 mod join;
 mod map;
+mod matmul;
 mod norm;
 mod random;
 mod reduce;

@@ -5,7 +5,10 @@ use lanefold_core::{Array, DType, Desc, Error, Op, Result};
 use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
 use crate::{Case, Operand};
-use crate::{engram, index, join, map, norm, random, reduce, rope, sequence, softmax, sort};
+use crate::{
+    attention, engram, index, join, map, matmul, norm, random, reduce, rope, sequence, softmax,
+    sort,
+};
 
 const FAMILIES: &[Family] = &[
     map::FAMILY,
@@ -18,6 +21,8 @@ const FAMILIES: &[Family] = &[
     softmax::FAMILY,
     rope::FAMILY,
     sequence::FAMILY,
+    matmul::FAMILY,
+    attention::FAMILY,
     engram::FAMILY,
 ];
 
@@ -103,7 +108,7 @@ impl Entry {
         self.family
     }
 
-    /// The dtypes of the data that it takes, or of its output if it has no inputs.
+    /// The dtypes of the data that it takes, or of its output if it takes none or quantised data.
     pub fn dtypes(&self) -> &'static [DType] {
         self.ops.dtypes
     }
@@ -175,7 +180,8 @@ pub fn cases() -> Result<Vec<Case>> {
 
 /// The plainest call of `op` whose first input has this shape and dtype: contiguous, on random data.
 ///
-/// For `where`, the dtype is that of the two inputs that it picks from.
+/// For `where`, the dtype is that of the two inputs that it picks from. For `dequantize`, shape and dtype
+/// are those of the expanded values. A matmul's `other` is square, but has at most 4,096 columns.
 pub fn example(op: &Op, shape: &[usize], dtype: DType) -> Result<Case> {
     Draft::new(op.clone(), Desc::contiguous(dtype, shape)?)?.finish(&spell(shape))
 }

@@ -1,6 +1,7 @@
 //! No allowance is so wide that a wrong answer passes.
 
-use lanefold_conformance::{Entry, Expected, cases};
+use lanefold_conformance::{Entry, Expected, cases, example};
+use lanefold_core::op::Precision;
 use lanefold_core::{Array, DType, Op, Result};
 use lanefold_cpu::evaluate;
 
@@ -18,6 +19,16 @@ fn on_a_row(name: &str, row: &[f64], spoil: impl FnOnce(&mut [f64])) -> Result<b
     passes(&op, &[Array::from_values(DType::F32, &[row.len()], row.iter().copied())?], spoil)
 }
 
+fn may_narrow(op: &Op, inputs: &[Array]) -> bool {
+    let precision = match op {
+        Op::Matmul(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
+        Op::Attention(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
+        _ => Precision::Exact,
+    };
+    precision == Precision::Fast
+}
+
+/// Or one in fifty, if it may round its operands to f16.
 #[test]
 fn every_small_f32_case_notices_one_part_in_a_thousand() -> Result<()> {
     for case in cases()? {
@@ -27,10 +38,11 @@ fn every_small_f32_case_notices_one_part_in_a_thousand() -> Result<()> {
             continue;
         }
         let inputs = case.inputs().iter().zip(1..).map(|(input, seed)| input.data(seed));
-        let mut spoiled = false;
-        let passed = passes(case.op(), &inputs.collect::<Result<Vec<_>>>()?, |values| {
+        let (inputs, mut spoiled) = (inputs.collect::<Result<Vec<_>>>()?, false);
+        let factor = if may_narrow(case.op(), &inputs) { 0.98 } else { 0.999 };
+        let passed = passes(case.op(), &inputs, |values| {
             spoiled = values.iter().any(|value| value.is_normal());
-            values.iter_mut().for_each(|value| *value *= 0.999);
+            values.iter_mut().for_each(|value| *value *= factor);
         })?;
         assert_eq!(passed, !spoiled, "{}", case.name());
     }
@@ -58,5 +70,29 @@ fn a_long_sum_may_round_but_not_drop_a_term() -> Result<()> {
     let terms = [1.0, -1.0].repeat(150_000);
     assert!(on_a_row("sum", &terms, |total| total[0] += 0.01)?);
     assert!(!on_a_row("sum", &terms, |total| total[0] += 1.0)?);
+    Ok(())
+}
+
+/// Whether the reference's answer passes when the f32 inputs were first rounded to `narrow`.
+fn passes_rounded(name: &str, shape: &[usize], precision: &str, narrow: DType) -> Result<bool> {
+    let op = Entry::named(name)?.op(&[precision], shape, DType::F32)?;
+    let case = example(&op, shape, DType::F32)?;
+    let inputs = case.inputs().iter().zip(1..).map(|(input, seed)| input.data(seed));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let rounded = inputs.iter().map(|input| {
+        let values = input.values().map(|value| value.cast(narrow));
+        Array::from_values(DType::F32, input.shape(), values)
+    });
+    let outputs = evaluate(&op, &rounded.collect::<Result<Vec<_>>>()?)?;
+    Ok(Expected::new(&op, &inputs)?.compare(&outputs).is_ok())
+}
+
+#[test]
+fn only_fast_may_round_its_operands() -> Result<()> {
+    for (name, shape) in [("matmul", &[9, 24][..]), ("attention", &[1, 40, 2, 64])] {
+        assert!(passes_rounded(name, shape, "precision=fast", DType::F16)?, "{name}");
+        assert!(!passes_rounded(name, shape, "precision=exact", DType::F16)?, "{name}");
+    }
+    assert!(!passes_rounded("matmul", &[9, 24], "precision=fast", DType::BF16)?);
     Ok(())
 }

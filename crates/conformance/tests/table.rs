@@ -8,7 +8,7 @@ use lanefold_core::{DType, Op, Result};
 /// A shape that the op takes, and that is short enough for an `arange` of bools.
 fn shape_for(entry: &Entry) -> &'static [usize] {
     match entry.name() {
-        "rope" | "engram_gate" => &[1, 1, 1, 2],
+        "rope" | "attention" | "engram_gate" => &[1, 1, 1, 2],
         "pool_first" | "pool_mean" | "pack" => &[1, 1, 2],
         _ => &[1, 2],
     }
@@ -61,11 +61,15 @@ fn an_op_has_the_attributes_and_defaults_listed() -> Result<()> {
 fn an_example_takes_each_optional_input_and_no_other() -> Result<()> {
     for entry in entries().filter(|entry| entry.dtypes().contains(&DType::F32)) {
         let (shape, optional) = (shape_for(&entry), entry.optional_inputs().collect::<Vec<_>>());
-        let inputs = |options| {
+        let inputs = |options: &[&str]| {
             let case = example(&entry.op(options, shape, DType::F32)?, shape, DType::F32)?;
             Result::<_>::Ok(case.inputs().len())
         };
-        assert_eq!(inputs(&optional)?, inputs(&[])? + optional.len(), "{}", entry.name());
+        // A ragged batch takes no mask and no lengths.
+        let (ragged, padded): (Vec<_>, _) = optional.iter().partition(|it| it.ends_with("offsets"));
+        for options in [ragged, padded] {
+            assert_eq!(inputs(&options)?, inputs(&[])? + options.len(), "{}", entry.name());
+        }
         assert!(inputs(&["unheard_of"]).is_err());
     }
     Ok(())

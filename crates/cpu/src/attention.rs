@@ -11,7 +11,25 @@ struct Sequence {
     keys: Range<usize>,
 }
 
-pub(crate) fn attention(op: &Attention, inputs: &[Array], output: &Desc) -> Result<Array> {
+/// A key that a query sees.
+#[derive(Clone, Copy, Debug)]
+pub struct Term {
+    /// Its row among the keys and among the values, counting heads through the whole batch.
+    pub row: usize,
+    /// Its scaled score, plus any mask.
+    pub logit: f64,
+    /// Its weight, where the greatest logit has 1.
+    pub weight: f64,
+}
+
+/// Computes an attention whose operands are valid, showing `watch` the terms of each row of the output, and
+/// what their weights are divided by.
+pub fn trace_attention(
+    op: &Attention,
+    inputs: &[Array],
+    output: &Desc,
+    mut watch: impl FnMut(&[Term], f64),
+) -> Result<Array> {
     let names = Op::from(*op).inputs();
     let named = |name| names.iter().position(|&it| it == name).map(|index| &inputs[index]);
     let sides = |array: &Array| *array.shape().last_chunk().expect("the rule gives three axes");
@@ -45,11 +63,14 @@ pub(crate) fn attention(op: &Attention, inputs: &[Array], output: &Desc) -> Resu
 
             // Finite, so that logits of -inf all weigh nothing.
             let peak = seen.iter().fold(sink.max(f64::MIN), |peak, &(_, logit)| peak.max(logit));
-            let (mut total, mut sums) = ((sink - peak).exp(), vec![0.0; value_size]);
-            for (j, logit) in seen {
-                let weight = (logit - peak).exp();
-                total += weight;
-                let values = &value[kv_row(j) * value_size..];
+            let term =
+                |(j, logit): (_, f64)| Term { row: kv_row(j), logit, weight: (logit - peak).exp() };
+            let terms: Vec<_> = seen.into_iter().map(term).collect();
+            let total = terms.iter().fold((sink - peak).exp(), |total, term| total + term.weight);
+            watch(&terms, total);
+            let mut sums = vec![0.0; value_size];
+            for Term { row, weight, .. } in terms {
+                let values = &value[row * value_size..];
                 sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
             }
             result.extend(sums.iter().map(|sum| if total == 0.0 { 0.0 } else { sum / total }));

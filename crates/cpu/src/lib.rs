@@ -22,7 +22,10 @@ mod sort;
 pub use backend::Cpu;
 // For the conformance suite, which works out from the steps how far rounding can move a result.
 #[doc(hidden)]
-pub use map::trace_map;
+pub use {
+    attention::{Term, trace_attention},
+    map::trace_map,
+};
 
 use lanefold_core::{Array, Error, Op, Result};
 
@@ -53,7 +56,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Ragged(ragged) => sequence::ragged(ragged, inputs, output),
         Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),
         Op::Dequantize(dequantize) => quant::dequantize(dequantize, inputs, output),
-        Op::Attention(attention) => attention::attention(attention, inputs, output),
+        Op::Attention(attention) => trace_attention(attention, inputs, output, |_, _| {}),
         Op::EngramGate(gate) => engram::gate(gate, inputs),
         _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
     };

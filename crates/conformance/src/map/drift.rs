@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, TAU};
 
 use lanefold_core::op::{Binary, Map, Node, Step, Unary};
-use lanefold_core::{Array, Result, Scalar};
+use lanefold_core::{Array, Desc, Result, Scalar};
 
 use crate::allowance::{Allowance, F32_TOLERANCE, ROUNDING, ulp};
 
@@ -15,15 +15,31 @@ pub(super) fn allowance(map: &Map, inputs: &[Array], output: &Array) -> Result<A
     if !steps.iter().any(rounds) {
         return Ok(Allowance::Equal);
     }
+    slack(map, inputs, output.desc(), |_| 0.0).map(Allowance::Elements)
+}
+
+/// The error in each element of the output, where `inherited` gives that of input 0 at the same place.
+pub(crate) fn slack(
+    map: &Map,
+    inputs: &[Array],
+    output: &Desc,
+    inherited: impl Fn(usize) -> f64,
+) -> Result<Vec<f64>> {
+    let steps = map.steps(&inputs.iter().map(Array::dtype).collect::<Vec<_>>())?;
     let (mut slack, mut errors) = (Vec::new(), Vec::new());
-    lanefold_cpu::trace_map(map, inputs, output.desc(), |values| {
+    lanefold_cpu::trace_map(map, inputs, output, |values| {
         errors.clear();
         for step in &steps {
-            errors.push(error(step, values, &errors));
+            errors.push(match step.node {
+                Node::Input(0) => inherited(slack.len()),
+                _ => error(step, values, &errors),
+            });
         }
         slack.extend(errors.last());
     })?;
-    Ok(Allowance::Elements(slack))
+    // A formula that only copies an input is not traced.
+    slack.extend((slack.len()..output.layout().len()).map(inherited));
+    Ok(slack)
 }
 
 /// Whether two right answers may differ, given the same arguments.

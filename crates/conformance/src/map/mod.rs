@@ -1,4 +1,4 @@
-mod drift;
+pub(crate) mod drift;
 
 use lanefold_core::DType::{self, BF16, Bool, F16, F32, I32, I64, U8, U32};
 use lanefold_core::op::{Expr, Map};
@@ -148,7 +148,7 @@ const CASES: &[Row] = &[
     ("geglu", "odd-halves-with-biases", "f16", &[5, 33], "gate_bias value_bias", |it| it.gap("gate value", 33)?.share(&[("gate", 0), ("value", 33)])),
     (FUSED, "routes-bias-gelu", "f32 f16 bf16", &[11, 136], "", |it| fuse(it, 2, (x(0) + x(1)).gelu())?.shape("x1", &[136])),
     ("relu", "routes-flat", "bf16 u8", &[1003], "", Ok),
-    ("copy", "routes-transposed", "f32 f16", &[136, 72], "", |it| it.transpose("input", 0, 1)),
+    ("copy", "routes-transposed-by-words", "f32 f16", &[136, 72], "", |it| it.transpose("input", 0, 1)),
     (FUSED, "whole-quotients", "f32", &[6000], "", whole_quotients),
     (FUSED, "rounds-only-at-the-store", "f16", &[99], "", |it| fuse(it, 1, (x(0) * 1e6 + 0.5) * 1e-6)),
     (FUSED, "rounds-at-a-cast", "f32", EDGE_SHAPE, "", |it| fuse(it, 1, x(0).cast(F16).cast(BF16).cast(F32))?.fill("x0", Fill::Edges)),
