@@ -3,15 +3,22 @@
 Floats are computed in f64 and narrowed once. PyTorch has few ops on u32, which is computed in i64
 and wrapped. Where Lanefold's rule is not PyTorch's, a comment that starts with "Differs" says so.
 
-Needs torch, numpy and safetensors.
+Quantised blocks are expanded by the gguf package, and for MXFP4 by transformers.
+
+Needs torch, numpy, safetensors, gguf and transformers.
 """
 
 import math
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import gguf
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
+from torch import Tensor
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 FLOATS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 INTEGERS = {torch.int32: "i32", torch.uint32: "u32", torch.int64: "i64", torch.uint8: "u8"}
@@ -21,6 +28,9 @@ ALL = FLOATS | BITS
 
 FLOAT_EDGES = [0.0, 1e-30, 1e-4, 0.5, 1.0, 1.00075, 2.5, 3.0, 13.24, 7e4, 1e30, math.inf]
 INTEGER_EDGES = [1, 2, 7, 8, 32, 64, 259, 2**24 + 3, 2**31, 2**32 + 1, 2**63 - 1]
+
+# Where a block of each GGUF format has its f16 scales.
+SCALE_OFFSETS = {"q8_0": [0], "q4_0": [0], "q5_0": [0], "q4_k": [0, 2], "q6_k": [208]}
 
 listing = []
 stored = {}
@@ -357,6 +367,109 @@ def gates(dtype):
     case("engram_gate", dtype, {name: random(dtype, *shapes[name]) for name in shapes}, gate)
 
 
+def matmuls(dtype: torch.dtype) -> None:
+    def product(inputs: dict[str, Tensor], compute: Any = torch.matmul, **attrs: Any) -> None:
+        case("matmul", dtype, inputs, compute, precision="exact", **attrs)
+
+    plain = {"input": random(dtype, 5, 7), "other": random(dtype, 7, 3)}
+    product(plain)
+    product({"input": random(dtype, 2, 1, 3, 4), "other": random(dtype, 3, 4, 5)})
+    product({"input": random(dtype, 2, 0), "other": random(dtype, 0, 3)})
+    product({"input": spiked(dtype, 6, 2), "other": spiked(dtype, 2, 6)})
+    case("matmul", torch.float32, plain | {"input": torch.randn(5, 7)}, torch.matmul)
+    extras = {"bias": torch.randn(3), "residual": random(dtype, 5, 3)}
+    functions = {"relu": F.relu, "gelu": F.gelu, "gelu_tanh": gelu_tanh, "silu": F.silu}
+    for name, f in functions.items():
+        product(plain | extras, lambda x, w, b, r, f=f: f(x @ w + b) + r, activation=name)
+
+
+def blocks(name: str, rows: int, count: int) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+    """Random rows of `count` blocks: their bytes, any separate scales, and their values."""
+    if name == "mxfp4":
+        data = torch.randint(256, (1, rows, count, 16), dtype=torch.uint8)
+        scales = torch.randint(120, 132, (1, rows, count), dtype=torch.uint8)
+        values = convert_moe_packed_tensors(data, scales, dtype=torch.float32)
+        return data[0].flatten(1), {"scales": scales[0]}, values[0].T
+    kind = gguf.GGMLQuantizationType[name.upper()]
+    data = torch.randint(256, (rows, count, gguf.GGML_QUANT_SIZES[kind][1]), dtype=torch.uint8)
+    for at in SCALE_OFFSETS[name]:
+        scales = torch.randn(rows, count, 1) * 2.0 ** -torch.randint(4, 18, (rows, count, 1))
+        data[..., at : at + 2] = scales.half().view(torch.uint8)
+    data = data.flatten(1)
+    return data, {}, torch.from_numpy(gguf.dequantize(data.numpy(), kind))
+
+
+def quantised(name: str) -> None:
+    data, scales, values = blocks(name, 3, 2)
+    table, index = {"input": data} | scales, torch.tensor([[2], [0]])
+    for dtype, spelt in FLOATS.items():
+        case("dequantize", dtype, table, lambda *_: values, format=name, dtype=spelt)
+    rows = table | {"index": index}
+    case("dequantize", torch.float32, rows, lambda *_: values[index], format=name)
+    factors = {"input": torch.randn(2, 1, values.shape[1]), "other": data} | scales
+    attrs = {"format": name, "precision": "exact"}
+    case("matmul", torch.float32, factors, lambda x, *_: F.linear(x, values.double()), **attrs)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, **options: Any) -> Tensor:
+    """Differs: tokens come before heads."""
+    q, k, v = (x.transpose(-3, -2) for x in (q, k, v))
+    output = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+    return output.transpose(-3, -2)
+
+
+def banded(q: Tensor, k: Tensor, v: Tensor, behind: int = 99, ahead: int = 0) -> Tensor:
+    """Differs: the last query lines up with the last key, where PyTorch lines up the first."""
+    queries, keys = q.shape[-3], k.shape[-3]
+    every = torch.ones(queries, keys, dtype=torch.bool)
+    return attend(q, k, v, every.tril(keys - queries + ahead).triu(keys - queries - behind))
+
+
+def attentions(dtype: torch.dtype) -> None:
+    def attention(inputs: dict[str, Tensor], compute: Any, **attrs: Any) -> None:
+        case("attention", dtype, inputs, compute, precision="exact", **attrs)
+
+    def operands(queries: list[int], keys: list[int]) -> dict[str, Tensor]:
+        shapes = {"query": [*queries, 6, 4], "key": [*keys, 2, 4], "value": [*keys, 2, 3]}
+        return {name: random(dtype, *shape) for name, shape in shapes.items()}
+
+    def with_sink(q: Tensor, k: Tensor, v: Tensor, sink: Tensor) -> Tensor:
+        # Differs: PyTorch has no sink, so it is one more key and value of zeros, with a bias.
+        k, v = (F.pad(x, (0, 0, 0, 0, 0, 1)) for x in (k, v))
+        return attend(q, k, v, F.pad(sink[:, None, None], (k.shape[1] - 1, 0)))
+
+    def cached(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor) -> Tensor:
+        return torch.stack([banded(q[b], k[b, :n], v[b, :n]) for b, n in enumerate(lengths)])
+
+    def ragged(q: Tensor, k: Tensor, v: Tensor, *offsets: Tensor) -> Tensor:
+        spans = zip(pairwise(offsets[0]), pairwise(offsets[-1]), strict=True)
+        return torch.cat([banded(q[a:b], k[c:d], v[c:d]) for (a, b), (c, d) in spans if a < b])
+
+    x = operands([2, 3], [2, 5])
+    attention(x, attend)
+    attention(x, lambda *x: attend(*x, scale=0.25), scale=0.25)
+    attention(operands([1, 4], [1, 4]), lambda *x: attend(*x, is_causal=True), causal=True)
+    attention(x, banded, causal=True)
+    attention(operands([1, 5], [1, 3]), banded, causal=True)
+    attention(x, lambda *x: banded(*x, 1, 1), window=1)
+    attention(x, lambda *x: banded(*x, 2), causal=True, window=2)
+    keep = random(torch.bool, 2, 6, 3, 5)
+    keep[0, 1, 2] = False
+    attention(x | {"mask": keep}, attend)
+    for hidden in [-math.inf, torch.finfo(torch.float32).min]:
+        attention(x | {"mask": torch.randn(6, 3, 5).masked_fill(~keep[0], hidden)}, attend)
+    attention(x | {"sink": torch.randn(6)}, with_sink)
+
+    stale = {name: x[name].clone() for name in ["key", "value"]}
+    for cache in stale.values():
+        cache[0, 4:] = cache[1, 2:] = math.nan
+    attention(x | stale | {"lengths": torch.tensor([4, 2])}, cached, causal=True)
+    offsets = {"offsets": torch.tensor([0, 2, 2, 5])}
+    attention(operands([5], [5]) | offsets, ragged, causal=True)
+    offsets["key_offsets"] = torch.tensor([0, 4, 5, 7])
+    attention(operands([5], [7]) | offsets, ragged, causal=True)
+
+
 def main():
     torch.manual_seed(1)
     torch.set_num_threads(1)
@@ -370,6 +483,11 @@ def main():
             family(dtype)
         softmaxes(dtype, "softmax")
         softmaxes(dtype, "log_softmax")
+    for dtype in FLOATS:
+        matmuls(dtype)
+        attentions(dtype)
+    for name in [*SCALE_OFFSETS, "mxfp4"]:
+        quantised(name)
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")
