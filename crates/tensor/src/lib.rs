@@ -18,6 +18,7 @@
 //! ```
 
 mod apply;
+mod attention;
 mod axes;
 mod device;
 mod display;
@@ -25,8 +26,11 @@ mod element;
 mod engram;
 mod index;
 mod join;
+mod kv_cache;
 mod map;
+mod matmul;
 mod norm;
+mod quant;
 mod random;
 mod reduce;
 mod rope;
@@ -39,15 +43,19 @@ mod tensor;
 mod transfer;
 mod views;
 
+pub use attention::AttentionBuilder;
 pub use axes::Axes;
 pub use device::Device;
 pub use element::Element;
 pub use half::{bf16, f16};
+pub use kv_cache::KvCache;
 pub use lanefold_core::op::Expr;
-pub use lanefold_core::{Array, Backend, DType, Error, Op, Readback, Result, Scalar, op};
+pub use lanefold_core::{Array, Backend, DType, Error, Op, Quant, Readback, Result, Scalar, op};
 #[cfg(feature = "gpu")]
 pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
 pub use map::Operand;
+pub use matmul::{MatmulBuilder, Weight};
+pub use quant::QTensor;
 pub use tensor::Tensor;
 pub use views::Indexer;
 
