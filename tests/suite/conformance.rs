@@ -51,6 +51,9 @@ fn reports_indices_out_of_range(backend: &dyn Backend) -> Result<()> {
         ("scatter_add", &[], &[4, 3]),
         ("index_add", &[], &[4, 3]),
         ("rope", &["positions"], &[1, 4, 1, 2]),
+        ("dequantize", &["index"], &[4, 32]),
+        ("attention", &["lengths"], &[2, 3, 1, 2]),
+        ("attention", &["offsets"], &[3, 1, 2]),
         ("pack", &["total=3"], &[2, 3, 2]),
         ("unpack", &["tokens=3"], &[3, 2]),
     ];

@@ -1,8 +1,9 @@
 //! Random calls of every op, in random layouts, against the CPU reference.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
-use lanefold::{DType, Device, Profile};
+use lanefold::{DType, Device, Op, Profile, Quant};
 use lanefold_conformance::{Case, Entry, Operand, Outcome, entries, example};
 use lanefold_core::Layout;
 use lanefold_kernels::Call;
@@ -15,7 +16,7 @@ use proptest::{collection, option};
 use crate::support::{gpu, outcome, seeded, seeded_by, shared};
 
 /// The inputs whose values must stay in range, and so cannot be repeated or written over.
-const INDICES: &[&str] = &["index", "positions", "offsets"];
+const INDICES: &[&str] = &["index", "positions", "lengths", "offsets", "key_offsets"];
 
 /// How to lay one operand out. Axes count modulo its rank.
 #[derive(Clone, Debug)]
@@ -67,7 +68,8 @@ impl Twist {
 /// Short axes, one of which may be long. A few shapes are empty.
 fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
     let ranks = match (entry.family(), entry.name()) {
-        ("rope" | "engram", _) => 4..=4,
+        ("rope" | "engram" | "attention", _) => 4..=4,
+        ("matmul", _) => 2..=4,
         (_, "unpack") => 2..=2,
         ("sequence", _) => 3..=3,
         ("map" | "reduce" | "random", _) => 0..=5,
@@ -79,13 +81,73 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
         8 => (1..80_usize).prop_map(|words| 8 * words),
         4 => 1..3000_usize,
     ];
+    if matches!(entry.family(), "matmul" | "attention") {
+        return product_shape(entry, ranks).boxed();
+    }
     let axes = collection::vec(1..6_usize, ranks);
-    (axes, long, option::of(any::<Index>())).prop_map(|(mut shape, long, place)| {
-        if let Some(last) = shape.len().checked_sub(1) {
-            shape[place.map_or(last, |place| place.index(last + 1))] = long;
-        }
+    (axes, long, option::of(any::<Index>()))
+        .prop_map(|(mut shape, long, place)| {
+            if let Some(last) = shape.len().checked_sub(1) {
+                shape[place.map_or(last, |place| place.index(last + 1))] = long;
+            }
+            shape
+        })
+        .boxed()
+}
+
+/// Rows or tokens on either side of a tile, and a last axis that is often a whole number of blocks.
+fn product_shape(
+    entry: &Entry,
+    ranks: RangeInclusive<usize>,
+) -> impl Strategy<Value = Vec<usize>> + use<> {
+    let (rows_from_last, last) = match entry.name() {
+        "attention" => (2, prop_oneof![1..40_usize, select(&[16, 32, 64, 80, 128][..])]),
+        _ => (1, prop_oneof![0..140_usize, select(&[32, 96, 256, 256, 512][..])]),
+    };
+    let rows = prop_oneof![0..10_usize, 10..140_usize];
+    (collection::vec(1..4_usize, ranks), rows, last).prop_map(move |(mut shape, rows, last)| {
+        let end = shape.len() - 1;
+        (shape[end - rows_from_last], shape[end]) = (rows, last);
         shape
     })
+}
+
+/// The plainest product is square, and the plainest attention has a key for each query. This gives a matmul
+/// `count` columns, and an attention `count` keys, perhaps with one head for all.
+fn oblong(plain: Case, count: usize, one_head: bool) -> lanefold::Result<Case> {
+    let (op, mut inputs) = (plain.op(), plain.inputs().to_vec());
+    let names = op.inputs();
+    let (is_quantised, is_ragged) =
+        (matches!(op, Op::Matmul(it) if it.format.is_some()), names.contains(&"offsets"));
+    for (input, &name) in inputs.iter_mut().zip(names.iter()) {
+        let mut shape = input.desc().shape().to_vec();
+        let cut = match (op.name(), name) {
+            ("matmul", "other" | "scales") if is_quantised => Some(0),
+            ("matmul", "other" | "bias" | "residual") => Some(shape.len() - 1),
+            // Lengths and offsets are drawn to fit the plainest keys.
+            ("attention", "key" | "value" | "mask")
+                if !is_ragged && !names.contains(&"lengths") =>
+            {
+                Some(1)
+            }
+            _ => None,
+        };
+        if let Some(axis) = cut {
+            shape[axis] = count;
+        }
+        if one_head && op.name() == "attention" && matches!(name, "key" | "value") {
+            let heads = shape.len() - 2;
+            shape[heads] = 1;
+        }
+        *input = input.laid_out(|_| Layout::contiguous(&shape))?;
+    }
+    let outputs = op.infer(&Vec::from_iter(inputs.iter().map(|input| *input.desc())))?;
+    Case::new(
+        plain.name().into(),
+        op.clone(),
+        inputs,
+        outputs.into_iter().map(Operand::new).collect(),
+    )
 }
 
 /// Values of an attribute, as text, or `None` to leave it as the plainest call has it.
@@ -104,6 +166,9 @@ fn attribute(op: &str, name: &str, shape: &[usize]) -> Option<BoxedStrategy<Stri
         "keepdim" | "descending" | "largest" | "causal" | "interleaved" => text(any::<bool>()),
         "k" | "tokens" | "total" => text(0..=longest),
         "alpha" | "scale" | "shift" | "value" | "window" => text(0..4),
+        "format" => text(select(Quant::ALL)),
+        "precision" => text(select(&["fast", "exact"][..])),
+        "activation" => text(select(&["relu", "gelu", "gelu_tanh", "silu"][..])),
         "seed" => text(any::<u64>()),
         "dtype" if op == "cast" => text(select(DType::ALL)),
         _ => return None,
@@ -121,10 +186,15 @@ fn plain_case(entry: Entry) -> impl Strategy<Value = Case> {
         let options: Vec<_> = attributes.chain(inputs).map(option::of).collect();
         (Just(shape), Just(dtype), options)
     });
-    calls.prop_filter_map("the op's rule refuses it", move |(shape, dtype, options)| {
-        let options: Vec<_> = options.iter().flatten().map(String::as_str).collect();
-        example(&entry.op(&options, &shape, dtype).ok()?, &shape, dtype).ok()
-    })
+    let calls = (calls, 0..140_usize, any::<bool>());
+    calls.prop_filter_map(
+        "the op's rule refuses it",
+        move |((shape, dtype, options), count, one_head)| {
+            let options: Vec<_> = options.iter().flatten().map(String::as_str).collect();
+            let plain = example(&entry.op(&options, &shape, dtype).ok()?, &shape, dtype).ok()?;
+            oblong(plain, count, one_head).ok()
+        },
+    )
 }
 
 /// Lays each operand out anew, and moves some into the buffer of the first output.
@@ -133,17 +203,21 @@ fn twisted_case(plain: Case) -> impl Strategy<Value = Case> {
     let twists = collection::vec(each, plain.op().operand_names().len());
     (twists, select(DType::INDICES)).prop_map(move |(twists, index_dtype)| {
         let (names, first_output) = (plain.op().operand_names(), plain.inputs().len());
+        let multiplies = matches!(plain.op(), Op::Matmul(_) | Op::Dequantize(_));
         let twisted =
             |(at, (&operand, (twist, shares))): (usize, (&Operand, (Option<Twist>, _)))| {
                 let mut operand = operand;
                 let is_index = INDICES.contains(&names[at]);
                 let is_data = at < first_output && !is_index;
                 // A byte can hold an index that is drawn at random, but not every cumulative length.
-                if is_index && (names[at], index_dtype) != ("offsets", DType::U8) {
+                if is_index && !(names[at].ends_with("offsets") && index_dtype == DType::U8) {
                     operand = operand.with_dtype(index_dtype);
                 }
                 if let Some(twist) = twist {
-                    operand = operand.laid_out(|layout| twist.apply(layout, is_data)).unwrap();
+                    // One byte repeated along a row would not make valid blocks.
+                    let may_repeat =
+                        is_data && !(multiplies && operand.desc().dtype() == DType::U8);
+                    operand = operand.laid_out(|layout| twist.apply(layout, may_repeat)).unwrap();
                 }
                 // Inputs that overlap must have one dtype, or each would read the other's bytes.
                 let may_share =
@@ -227,6 +301,19 @@ proptest! {
     #[test]
     fn any_variant_of_the_gate_agrees_in_any_layout(
         case in case_of("engram"),
+        profile in select(Profile::ALL),
+        forced in any::<Index>(),
+    ) {
+        agrees(&case, profile, Some(forced))?;
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(32))]
+
+    #[test]
+    fn any_variant_of_a_product_agrees_in_any_layout(
+        case in prop_oneof![case_of("matmul"), case_of("attention")],
         profile in select(Profile::ALL),
         forced in any::<Index>(),
     ) {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use lanefold::op::Pairing;
-use lanefold::{DType, Device, GpuOptions, Tensor};
+use lanefold::{DType, Device, GpuOptions, QTensor, Quant, Tensor};
 
 use crate::support::{message, private};
 use crate::tensor::check::*;
@@ -12,18 +12,35 @@ fn each_bad_call(
     device: &Device,
     check: impl Fn(lanefold::Result<Tensor>, &str) -> Result<()>,
 ) -> Result<()> {
+    let tokens = upload(device, DType::F32, &[1, 3, 1, 2], 0..6);
+    for length in [4, -1, (1_i64 << 32) + 1] {
+        let lengths = vector(device, &[length]);
+        check(
+            tokens.attention_builder(&tokens, &tokens).lengths(&lengths).run(),
+            "attention: lengths holds a value that is negative, or more than the cache holds",
+        )?;
+    }
     let check =
         |result, culprit| check(result, &format!("{culprit} holds a value that is out of range"));
     let (x, source) = (counting(device, &[3]), counting(device, &[2]));
     // The low half of the i64 is in range.
     let indices =
         [vector(device, &[0, 3]), vector(device, &[-1, 0]), vector(device, &[1_i64 << 32, 0])];
+    let blocks = QTensor::from_bytes(device, Quant::Q8_0, &[3, 32], &[0; 3 * 34])?;
     for index in &indices {
+        check(blocks.index_select(index, DType::F32), "dequantize: index")?;
         check(x.index_select(0, index), "index_select: index")?;
         check(x.gather(0, index), "gather: index")?;
         check(x.scatter(0, index, &source), "scatter: index")?;
         check(x.scatter_add(0, index, &source), "scatter_add: index")?;
         check(x.index_add(0, index, &source), "index_add: index")?;
+    }
+    let (packed, good) = (tokens.i(0)?, vector(device, &[0, 1, 2, 3]));
+    // Too long, too short, late to start, and falling.
+    for bad in [[0, 1, 2, 4], [0, 1, 2, 2], [1, 1, 2, 3], [0, 2, 1, 3]] {
+        let (bad, ragged) = (vector(device, &bad), packed.attention_builder(&packed, &packed));
+        check(ragged.clone().offsets(&bad).run(), "attention: offsets")?;
+        check(ragged.offsets(&good).key_offsets(&bad).run(), "attention: offsets or key_offsets")?;
     }
     let (heads, table) =
         (upload(device, DType::F32, &[1, 2, 1, 2], 0..4), matrix(device, &[[1.0]; 3]));

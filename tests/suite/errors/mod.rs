@@ -3,4 +3,5 @@
 mod calls;
 mod indices;
 mod methods;
+mod products;
 mod views;

@@ -5,4 +5,5 @@ mod limits;
 mod maths;
 mod portability;
 mod precision;
+mod products;
 mod runtime;

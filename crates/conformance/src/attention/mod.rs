@@ -86,7 +86,7 @@ const CASES: &[Row] = &[
 
     (OP, "rising", "f32 f16", &[1, 20, 1, 64], "", rising),
     (OP, "rising-decode", "f16", &[1, 1, 1, 64], "", rising),
-    (OP, "scores-beyond-f16", "f16", &[1, 20, 1, 16], "", |it| it.fill("query", Fill::Cycle(&[-256.0]))?.fill("key", Fill::Cycle(&[256.0]))),
+    (OP, "scores-beyond-f16", "f16", &[1, 20, 1, 16], "", |it| it.fill("query", Fill::Cycle(&[-130.0]))?.fill("key", Fill::Cycle(&[130.0]))?.compute("value", |_, x| 8.0 + x)),
     (OP, "values-beyond-f16", "bf16", &[1, 20, 1, 16], "", |it| it.compute("value", |_, x| x * 1e6)),
     (OP, "f16-cache", "f32", &[1, 40, 4, 64], "causal=true", |it| keys(it, 90, 2)?.dtype("key value", F16)),
     (OP, "bf16-cache-decode", "f32", &[1, 1, 4, 64], "", |it| keys(it, 600, 2)?.dtype("key value", BF16)),
