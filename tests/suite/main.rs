@@ -15,3 +15,4 @@ mod runtime;
 mod shaders;
 mod support;
 mod tensor;
+mod windows;

@@ -86,6 +86,12 @@ macro_rules! conversions {
 conversions!(Float: f64, f32, f16, bf16);
 conversions!(Int: i64, i32, u32, u8, bool);
 
+impl From<usize> for Scalar {
+    fn from(value: usize) -> Self {
+        i64::try_from(value).map_or(Self::Float(value as f64), Self::Int)
+    }
+}
+
 impl PartialEq for Scalar {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()

@@ -29,12 +29,14 @@ pub(crate) fn plan_gate(
     planner.untangle(&mut operands, |name| ["key", "query"].contains(&name))?;
     operands[2].axes.insert(2, Axis::UNIT);
     let shape = operands[0].shape();
-    let rows = Rows::new(operands.into_iter().map(|operand| operand.broadcast(&shape)).collect());
-
-    let Holding { tiling, held: hold_value } = rows.choose_holding(planner, 1)?;
-    let (Tiling { word, fold, walk }, width) = (tiling, shape[3]);
-    rows.launch(planner, &tiling, |launch, addressing| {
-        launch.param("epsilon", op.epsilon());
-        Gate { width, word, hold_value, fold, walk, addressing }
+    planner.with_rows_in_reach(operands, |planner, operands| {
+        let rows =
+            Rows::new(operands.into_iter().map(|operand| operand.broadcast(&shape)).collect());
+        let Holding { tiling, held: hold_value } = rows.choose_holding(planner, 1)?;
+        let (Tiling { word, fold, walk }, width) = (tiling, shape[3]);
+        rows.launch(planner, &tiling, |launch, addressing| {
+            launch.param("epsilon", op.epsilon());
+            Gate { width, word, hold_value, fold, walk, addressing }
+        })
     })
 }

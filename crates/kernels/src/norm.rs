@@ -34,12 +34,14 @@ pub(crate) fn plan(planner: &mut Planner<'_>, op: &Norm, mut operands: Vec<Opera
     // A lane stores only the words that it has already read, so either output may replace these.
     planner.untangle(&mut operands, |name| ["input", "residual"].contains(&name))?;
     let (shape, width) = (operands[0].shape(), operands[0].inner().len);
-    let rows = Rows::new(operands.into_iter().map(|operand| operand.broadcast(&shape)).collect());
-
-    let Holding { tiling, held } = rows.choose_holding(planner, folds)?;
-    let (Tiling { word, fold, walk }, Norm { residual, weight, bias, .. }) = (tiling, *op);
-    rows.launch(planner, &tiling, |launch, addressing| {
-        launch.param("epsilon", op.epsilon());
-        NormRows { kind, residual, weight, bias, width, word, held, fold, walk, addressing }
+    planner.with_rows_in_reach(operands, |planner, operands| {
+        let rows =
+            Rows::new(operands.into_iter().map(|operand| operand.broadcast(&shape)).collect());
+        let Holding { tiling, held } = rows.choose_holding(planner, folds)?;
+        let (Tiling { word, fold, walk }, Norm { residual, weight, bias, .. }) = (tiling, *op);
+        rows.launch(planner, &tiling, |launch, addressing| {
+            launch.param("epsilon", op.epsilon());
+            NormRows { kind, residual, weight, bias, width, word, held, fold, walk, addressing }
+        })
     })
 }

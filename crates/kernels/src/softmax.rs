@@ -47,8 +47,19 @@ pub(crate) fn plan(
         operands.push(Operand::position("ahead", queries as isize - keys as isize, axes));
     }
     let along_rows = |operand: Operand| operand.broadcast(&shape).move_last(axis);
-    let rows = Rows::ragged(operands.into_iter().map(along_rows).collect());
+    let operands = operands.into_iter().map(along_rows).collect();
+    planner.with_rows_in_reach(operands, |planner, operands| {
+        launch(planner, op, Rows::ragged(operands), mask, banded)
+    })
+}
 
+fn launch(
+    planner: &mut Planner<'_>,
+    op: &Softmax,
+    rows: Rows,
+    mask: Option<Mask>,
+    banded: bool,
+) -> Result<()> {
     let Holding { tiling, held } = rows.choose_holding(planner, 2)?;
     let Tiling { word, fold, walk } = tiling;
     let reach = op.window.and_then(|half| i32::try_from(half).ok()).unwrap_or(i32::MAX);

@@ -46,9 +46,21 @@ pub(crate) fn argsort(
     descending: bool,
     indices: &Operand,
 ) -> Result<()> {
-    let (mut keys, indices) = (input.clone().move_last(axis), indices.clone().move_last(axis));
+    let lines =
+        vec![input.read_as("input").move_last(axis), indices.written_as("output").move_last(axis)];
+    planner.with_rows_in_reach(lines, |planner, lines| {
+        merge_runs(planner, lines[0].clone(), descending, &lines[1])
+    })
+}
+
+fn merge_runs(
+    planner: &mut Planner<'_>,
+    mut keys: Operand,
+    descending: bool,
+    indices: &Operand,
+) -> Result<()> {
     let (line, wanted) = (keys.axes.len() - 1, indices.inner().len);
-    let key = key_dtype(input.dtype);
+    let key = key_dtype(keys.dtype);
     // The kernel adds two places, and multiplies a run by the ways.
     planner.countable("steps of a sort", 2 * WAYS * keys.inner().len)?;
 

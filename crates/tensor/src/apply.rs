@@ -69,6 +69,7 @@ impl Tensor {
 pub(crate) fn blame(op: &'static str) -> impl Fn(Error) -> Error {
     move |error| match error {
         Error::Argument { name, problem, .. } => Error::argument(op, name, problem),
+        Error::Unsupported { reason, .. } => Error::unsupported(op, reason),
         error => error,
     }
 }

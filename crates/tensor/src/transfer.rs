@@ -4,6 +4,9 @@ use lanefold_core::Desc;
 
 use crate::{Array, DType, Device, Element, Error, Readback, Result, Tensor};
 
+/// Reading this many elements that are not wanted costs less than a kernel to leave them behind.
+const SPARE_ELEMENTS: usize = 1 << 16;
+
 impl Tensor {
     /// Uploads `elements`, in row-major order.
     pub fn from_slice<T: Element>(
@@ -40,6 +43,13 @@ impl Tensor {
     /// Reads the tensor as it is now, without blocking.
     pub fn read(&self) -> Readback<Array> {
         let desc = *self.view().desc();
+        let (span, wanted) = (desc.layout().span().len(), desc.layout().len());
+        // A column of a matrix would otherwise bring the whole matrix with it.
+        if span > 2 * wanted + SPARE_ELEMENTS
+            && let Ok(compact) = self.copy()
+        {
+            return compact.read();
+        }
         let span = self.device().backend().read(self.view().buffer(), desc.byte_span());
         span.and_then(move |span| {
             if desc.layout().is_contiguous() {

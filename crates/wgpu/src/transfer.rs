@@ -74,7 +74,13 @@ impl Gpu {
         }
         let start = range.start - range.start % ALIGNMENT;
         let wanted = (range.start - start) as usize..(range.end - start) as usize;
-        self.fetch(vec![(block, start..range.end.next_multiple_of(ALIGNMENT))], wanted)
+        let aligned = start..range.end.next_multiple_of(ALIGNMENT);
+        if aligned.end - start + CODE_BYTES <= self.caps.buffer_bytes {
+            return self.fetch(vec![(block, aligned)], wanted, true);
+        }
+        // A buffer at the limit leaves no room beside it for the fault's code.
+        let (finished, data) = (self.finish()?, self.fetch(vec![(block, aligned)], wanted, false)?);
+        Ok(Readback::new(async move { finished.await.and(data.await) }))
     }
 
     /// Completes when all the work so far has run, with any fault in it.
@@ -82,7 +88,7 @@ impl Gpu {
         if !self.faults.any_possible() {
             return self.fence();
         }
-        Ok(self.fetch(Vec::new(), 0..0)?.and_then(|_| Ok(())))
+        Ok(self.fetch(Vec::new(), 0..0, true)?.and_then(|_| Ok(())))
     }
 
     /// Reads the `wanted` bytes of `parts`, unless a kernel has left a fault.
@@ -90,8 +96,9 @@ impl Gpu {
         &'a self,
         mut parts: Vec<(&'a Block, Range<u64>)>,
         wanted: Range<usize>,
+        heed_faults: bool,
     ) -> Result<Readback> {
-        let faults = self.faults.any_possible().then(|| Arc::clone(&self.faults));
+        let faults = (heed_faults && self.faults.any_possible()).then(|| Arc::clone(&self.faults));
         parts.extend(faults.is_some().then(|| (self.faults.block(), 0..CODE_BYTES)));
         let size = parts.iter().map(|(_, range)| range.end - range.start).sum();
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
@@ -126,5 +133,29 @@ impl Gpu {
             let sent = callback.await.map_err(|_| context.fail("queued work was abandoned"))?;
             context.check().map(|()| sent)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lanefold_core::{Backend, DType, Desc, Op, View};
+
+    use super::*;
+    use crate::GpuOptions;
+
+    #[test]
+    fn a_buffer_at_the_limit_is_read_and_still_reports_a_fault() -> Result<()> {
+        let mut gpu = GpuOptions::new().open_blocking()?;
+        gpu.caps.buffer_bytes = 64;
+        let view = |dtype| View::new(gpu.alloc(64)?, Desc::contiguous(dtype, &[16])?);
+        let (inputs, outputs) = ([view(DType::U32)?, view(DType::I32)?], [view(DType::U32)?]);
+        let gather = Op::parse("gather", &[], |_| false)?;
+        gpu.write(inputs[0].buffer(), 0, &[7; 64])?;
+        for (index, expected) in [(0, Ok(vec![7; 64])), (1, Err(gather.out_of_range()))] {
+            gpu.write(inputs[1].buffer(), 0, &[index; 64])?;
+            gpu.run(&gather, &inputs, &outputs)?;
+            assert_eq!(gpu.read(outputs[0].buffer(), 0..64).wait(), expected);
+        }
+        Ok(())
     }
 }

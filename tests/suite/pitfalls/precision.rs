@@ -57,3 +57,24 @@ fn positions_are_not_counted_in_the_element_type() -> Result<()> {
         assert_values(x.argmax(0), [2051])
     })
 }
+
+#[test]
+fn a_number_equals_the_16_bit_value_that_was_made_from_it() -> Result<()> {
+    on_every_device(|device| {
+        for dtype in [DType::F16, DType::BF16] {
+            let tenth = Tensor::full(device, dtype, &[1], 0.1)?;
+            assert_values(tenth.eq(0.1), [1])?;
+            assert_values(tenth.lt(0.1)? | tenth.gt(0.1), [0])?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn many_small_terms_for_one_place_are_not_swamped() -> Result<()> {
+    on_every_device(|device| {
+        let first = Tensor::zeros(device, DType::U8, &[30_000])?;
+        let tenths = Tensor::full(device, DType::F32, &[30_000], 0.1)?;
+        assert_close(floats(device, &[0.0]).index_add(0, &first, &tenths), [3000])
+    })
+}

@@ -15,6 +15,9 @@ const BURST: usize = 8;
 /// Entries along the axis in one pass. They might all go to one place, and so to one lane.
 const MAX_ENTRIES: usize = BURST << 15;
 
+/// The traffic that takes as long as a lane's step along its run, which waits on one load after another.
+const BYTES_PER_STEP: u64 = 1 << 14;
+
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct ScatterRuns {
     adds: bool,
@@ -63,7 +66,7 @@ pub(crate) fn plan_scatter(
     for start in (0..entries).step_by(per_pass) {
         let part =
             |operand: &Operand| operand.clone().narrow(axis, start, per_pass.min(entries - start));
-        scatter_pass(planner, adds, axis, part(&index), part(source), &target)?;
+        planner.scoped(|it| scatter_pass(it, adds, axis, part(&index), part(source), &target))?;
     }
     copy(planner, &target, output)
 }
@@ -96,6 +99,7 @@ fn scatter_pass(
         Words::new(operands).plan(planner, widest_word(&source), &steering, |launch, lanes| {
             describe_window(launch, &target, first, &window);
             launch.param("entries", entries as u32);
+            launch.traffic += if adds { entries as u64 * BYTES_PER_STEP } else { 0 };
             ScatterRuns {
                 adds,
                 burst: BURST,

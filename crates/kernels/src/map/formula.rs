@@ -69,8 +69,8 @@ impl Formula {
         let mut part = Self { steps: Vec::new(), inputs: Vec::new(), made: Vec::new() };
         let mut places = vec![0; result + 1];
         for index in (0..=result).filter(|&index| needed[index]) {
-            let Step { node, dtype } = self.steps[index];
-            let node = match node {
+            let mut step = self.steps[index];
+            step.node = match step.node {
                 Node::Input(input) => {
                     part.inputs.push(self.inputs[input].clone());
                     Node::Input(part.inputs.len() - 1)
@@ -78,7 +78,7 @@ impl Formula {
                 node => node.map_arguments(|argument| places[argument]),
             };
             places[index] = part.steps.len();
-            part.steps.push(Step { node, dtype });
+            part.steps.push(step);
         }
         part
     }

@@ -73,7 +73,7 @@ impl Program {
 
 fn instruction(formula: &Formula, index: usize, stored: DType) -> Option<Instruction> {
     let steps = &formula.steps;
-    let Step { node, dtype } = steps[index];
+    let Step { node, dtype, .. } = steps[index];
     let call = |function| {
         let arguments = node.arguments();
         let mask = if dtype.size() == 1 { (1 << dtype.precision()) - 1 } else { 0 };

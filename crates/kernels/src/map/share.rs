@@ -113,10 +113,11 @@ fn variants(planner: &Planner<'_>, words: &Words, effort: Effort) -> Vec<(Varian
     let streams = words.operands.iter().filter(|it| it.source.is_some() && it.inner().stride != 0);
     let one_load = streams.map(widest_word).min().unwrap_or(1);
     // A narrower store would be atomic.
-    let sizes = words.variants(one_load.max(4 / output.dtype.size() as u32), &[]);
+    let sizes = words.variants(planner, one_load.max(4 / output.dtype.size() as u32), &[]);
 
     if let Some(down) = crosswise_axis(&words.operands) {
         for &(word, verdict) in sizes.iter().filter(|(word, _)| word.0 <= widest_word(output)) {
+            let verdict = verdict.and(words.reach(planner, down, word.0));
             variants.extend(DEPTHS.map(|depth| {
                 let tall = output.axes[down].len >= word.0 as usize * depth;
                 let share = Share::Square { down, depth };

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use lanefold_core::op::{Node, Step};
-use lanefold_core::{DType, Result};
+use lanefold_core::Result;
 use serde::Serialize;
 
 use super::factor::Factor;
@@ -39,10 +38,10 @@ struct Side {
     quant: Option<Pieces>,
 }
 
-pub(super) struct Target<'a> {
+pub(super) struct Target {
     /// [.., parts, height, width]
     pub output: Operand,
-    pub epilogue: Option<&'a Formula>,
+    pub epilogue: Formula,
 }
 
 /// Whether one kernel has room for the epilogue, beside the factors and the output.
@@ -58,13 +57,9 @@ pub(super) fn launch(
     factors: &[Factor; 2],
     values: Range<usize>,
     span: usize,
-    Target { output, epilogue }: Target<'_>,
+    Target { output, mut epilogue }: Target,
 ) -> Result<()> {
     let (shape, part_axis) = (output.shape(), output.axes.len() - 3);
-    let mut epilogue = epilogue.cloned().unwrap_or_else(|| {
-        let product = Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) };
-        Formula::new(vec![Step { node: Node::Input(0), dtype: DType::F32 }], vec![product], &[])
-    });
     for (input, port) in epilogue.inputs.iter_mut().zip(PORTS).filter(|(it, _)| it.name != PRODUCT)
     {
         input.name = port;

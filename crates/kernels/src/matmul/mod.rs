@@ -38,7 +38,8 @@ pub(crate) fn plan(
     let extras = operands.split_off(op.factors());
     let steps = op.epilogue_steps(extras.iter().map(|extra| extra.dtype))?;
     let product = Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) };
-    let mut epilogue = Formula::new(steps, [vec![product], extras].concat(), &output.shape());
+    let mut epilogue =
+        Formula::new(steps, [vec![product.clone()], extras].concat(), &output.shape());
 
     let (dtypes, depth) = ([0, 1].map(|index| operands[index].dtype), operands[0].inner().len);
     if depth == 0 {
@@ -83,11 +84,12 @@ pub(crate) fn plan(
     let fused = parts == 1 && launch::can_fuse(planner.caps, &epilogue, shape.len());
     let whole = output.clone().split(part_axis, shape[part_axis]);
     if fused {
-        let target = Target { output: whole, epilogue: Some(&epilogue) };
+        let target = Target { output: whole, epilogue };
         return launch::launch(planner, &variant, &factors, 0..depth, span, target);
     }
     shape.insert(part_axis, parts);
     let (partials, mut done) = (planner.temporary(DType::F32, &shape)?, 0);
+    let plain = Formula::new(Matmul::new().epilogue_steps([])?, vec![product], &[]);
     for window in windows {
         let count = window.len().div_ceil(span);
         let output = partials.written_as("output").narrow(part_axis, done, count);
@@ -97,7 +99,7 @@ pub(crate) fn plan(
             &factors,
             window,
             span,
-            Target { output, epilogue: None },
+            Target { output, epilogue: plain.clone() },
         )?;
         done += count;
     }

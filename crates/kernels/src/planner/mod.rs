@@ -1,6 +1,7 @@
 //! What every op's planner shares: choosing a variant, untangling aliases, windowing and launching.
 
 mod alias;
+mod detour;
 mod launch;
 mod operand;
 mod scratch;
@@ -39,12 +40,14 @@ pub(crate) struct Planner<'a> {
     op: &'static str,
     pick: Pick<'a>,
     plan: Plan,
+    /// Scratch that no later launch needs the contents of.
+    spare: Vec<usize>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(op: &'static str, caps: &'a Caps, pick: Pick<'a>) -> Result<Self> {
         caps.check()?;
-        Ok(Self { caps, fault_code: 0, op, pick, plan: Plan::default() })
+        Ok(Self { caps, fault_code: 0, op, pick, plan: Plan::default(), spare: Vec::new() })
     }
 
     /// Picks from `candidates`, which are listed best first.

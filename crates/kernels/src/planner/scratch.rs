@@ -10,8 +10,19 @@ impl Planner<'_> {
             let reason = format!("it needs {bytes} bytes of scratch, and a buffer holds {limit}");
             return Err(self.unsupported(reason));
         }
+        if let Some(at) = self.spare.iter().position(|&index| self.plan.scratch[index] >= bytes) {
+            return Ok(Source::Scratch(self.spare.remove(at)));
+        }
         self.plan.scratch.push(bytes);
         Ok(Source::Scratch(self.plan.scratch.len() - 1))
+    }
+
+    /// Plans `pass`, after which the scratch that it took is free for others.
+    pub(crate) fn scoped(&mut self, pass: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let (spare, known) = (self.spare.clone(), self.plan.scratch.len());
+        pass(self)?;
+        self.spare = spare.into_iter().chain(known..self.plan.scratch.len()).collect();
+        Ok(())
     }
 
     /// A contiguous tensor that lives as long as the call.

@@ -63,18 +63,32 @@ impl Words {
     }
 
     /// Each word worth trying, best first. The operands called `steering` must not change within one.
-    pub(crate) fn variants(&self, best: u32, steering: &[&str]) -> Vec<(Word, Verdict)> {
+    pub(crate) fn variants(
+        &self,
+        planner: &Planner<'_>,
+        best: u32,
+        steering: &[&str],
+    ) -> Vec<(Word, Verdict)> {
         let (lead, width) = (&self.operands[0], self.width());
         let steers =
             |operand: &Operand| steering.contains(&operand.name) && operand.inner().stride != 0;
         let admit = |word: u32| {
             require(word as usize <= width, "the rows are shorter than a word")?;
             require(!self.operands.iter().any(steers), "each element has an index of its own")?;
+            self.reach(planner, lead.axes.len() - 1, word)?;
             let word = word * (lead.inner().len / width) as u32;
             require(lead.has_whole_words(word), "the rows are strided, or start inside a word")
         };
         let words = (0..=best.ilog2()).rev().map(|log| 1 << log).chain([2 * best]);
         words.map(|word| (Word(word), if word == 1 { Ok(()) } else { admit(word) })).collect()
+    }
+
+    /// Whether a lane can take `steps` along `axis` of every operand, as no window can end between them.
+    pub(crate) fn reach(&self, planner: &Planner<'_>, axis: usize, steps: u32) -> Verdict {
+        // Half of the reach, as a lane may go across too.
+        let reaches =
+            |it: &Operand| planner.steps_in_window(it, it.axes[axis]) / 2 >= steps as usize;
+        require(self.operands.iter().all(reaches), "a lane's elements lie too far apart")
     }
 
     /// Parts `axis` where its last whole `multiple` ends. Either part may be missing.
@@ -99,7 +113,7 @@ impl Words {
         steering: &[&str],
         describe: impl Fn(&mut LaunchBuilder, Lanes) -> S,
     ) -> Result<()> {
-        let word = planner.choose(self.variants(best, steering))?;
+        let word = planner.choose(self.variants(planner, best, steering))?;
         self.launch(planner, word, describe)
     }
 

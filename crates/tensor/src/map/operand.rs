@@ -47,7 +47,7 @@ operands! {
     &Tensor => |tensor| Value::from(tensor);
     Result<Tensor> => |result| Value::Tensor(Cow::Owned(result?));
     Scalar => |number| Value::Number(number);
-    f64, f32, f16, bf16, i64, i32, u32, u8, bool => |number| Value::Number(number.into());
+    f64, f32, f16, bf16, i64, i32, u32, usize, u8, bool => |number| Value::Number(number.into());
 }
 
 impl<'a> From<&'a Tensor> for Value<'a> {

@@ -6,6 +6,7 @@ use crate::{DType, Error, Result, Scalar};
 
 /// A node with the dtype of its value. A constant has already been converted to it, or to f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Step {
     /// What to compute.
     pub node: Node,
@@ -48,6 +49,10 @@ pub(super) fn steps(map: &Map, inputs: &[DType]) -> Result<Vec<Step>> {
             Node::Binary(op, a, b) => {
                 let ([a, b], dtype) = typing.unify([values[a], values[b]], op.dtypes())?;
                 let tests = matches!(op, Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le);
+                if tests {
+                    typing.round_like(a, b);
+                    typing.round_like(b, a);
+                }
                 Step {
                     node: Node::Binary(op, a, b),
                     dtype: if tests { DType::Bool } else { dtype },
@@ -103,6 +108,15 @@ impl Typing<'_> {
             }
         }
         Ok((places, dtype))
+    }
+
+    /// Rounds a constant that is compared with a stored value, so that an f16 0.1 equals the number 0.1.
+    fn round_like(&mut self, constant: usize, other: usize) {
+        if let (Node::Constant(value), Node::Input(_) | Node::Cast(..)) =
+            (self.steps[constant].node, self.steps[other].node)
+        {
+            self.steps[constant].node = Node::Constant(value.cast(self.steps[other].dtype));
+        }
     }
 
     /// The step of `value`, which is made in `dtype` if it is a constant.
