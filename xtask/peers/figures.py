@@ -42,7 +42,14 @@ class Figures:
             "µs": [time_cell(row.get("us")) for row in self.native["results"]],
             "of copy": self.shares(self.native, names),
         }
+        rows = self.native["results"]
+        if any("precision" in row for row in rows):
+            rates = [row.get("tflop_per_s") for row in rows]
+            columns["TFLOP/s"] = [f"{rate:.1f}" if rate else "" for rate in rates]
+            columns["precision"] = [row.get("precision", "") for row in rows]
         if self.baseline:
+            lowered = {row["name"]: row.get("us") for row in self.baseline["results"]}
+            columns["µs, `baseline`"] = [time_cell(lowered.get(name)) for name in names]
             columns["of copy, `baseline`"] = self.shares(self.baseline, names)
         for title, times in self.peers.items():
             columns[f"{title}, µs"] = [time_cell(times[it]) if it in times else "" for it in names]

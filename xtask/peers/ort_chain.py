@@ -1,5 +1,6 @@
 """Each benchmark as an ONNX model: a chain of its node, with little to upload or read back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ NODES = {
     "layer_norm": ("LayerNormalization", ""),
     "layer_norm_residual": ("SkipLayerNormalization", MICROSOFT),
     "softmax": ("Softmax", ""),
+    "matmul": ("Gemm", ""),
 }
 
 # A large input is uploaded this many times smaller and repeated on the GPU, as the jitter of a
@@ -31,8 +33,19 @@ def repeats(shape: tuple[int, ...]) -> list[int]:
     return counts
 
 
+def fed_shapes(workload: Workload) -> list[tuple[int, ...]]:
+    """A matmul's weight is not fed: it is a constant of the model, as in a real one."""
+    return workload.input_shapes()[: 1 if workload.op == "matmul" else None]
+
+
+def rotation(side: int) -> Any:
+    """A dense orthogonal matrix, under which a chain's values neither grow nor fade."""
+    rng, root = np.random.default_rng(1), math.isqrt(side)
+    return np.kron(*(np.linalg.qr(rng.standard_normal((root, root)))[0] for _ in range(2)))
+
+
 def feeds(workload: Workload) -> dict[str, Any]:
-    rng, shapes = np.random.default_rng(0), workload.input_shapes()
+    rng, shapes = np.random.default_rng(0), fed_shapes(workload)
     arrays = [
         rng.standard_normal(np.floor_divide(shape, repeats(shape)), dtype=np.float32)
         for shape in shapes
@@ -47,7 +60,7 @@ def feeds(workload: Workload) -> dict[str, Any]:
 def model(workload: Workload, feeds: dict[str, Any], length: int) -> Any:
     """Each link's output, and its sum if it has one, go to the next. Only maxima come back."""
     nodes, constants, inputs, links = [], [], [], []
-    for feed, shape in zip(feeds, workload.input_shapes(), strict=True):
+    for feed, shape in zip(feeds, fed_shapes(workload), strict=True):
         counts = np.array(repeats(shape), dtype=np.int64)
         constants.append(numpy_helper.from_array(counts, f"{feed}.repeats"))
         nodes.append(helper.make_node("Tile", [feed, f"{feed}.repeats"], [f"{feed}.whole"]))
@@ -56,6 +69,11 @@ def model(workload: Workload, feeds: dict[str, Any], length: int) -> Any:
     (node, domain), residual = NODES[workload.op], workload.op.endswith("_residual")
     carried = 2 if residual else 1
     attributes = {"epsilon": 1e-5} if "norm" in workload.op else {}
+    if workload.op == "matmul":
+        weight = rotation(workload.shape[-1]).astype(DTYPES[workload.dtype])
+        constants.append(numpy_helper.from_array(weight, "weight"))
+        inputs.append("weight")
+        node, attributes = ("MatMul", {}) if "kn" in workload.options else (node, {"transB": 1})
     for link in range(length):
         # The sum is the fourth output, after two statistics that only training wants.
         outputs = [f"output{link}", "", "", f"sum{link}"] if residual else [f"output{link}"]
@@ -67,6 +85,7 @@ def model(workload: Workload, feeds: dict[str, Any], length: int) -> Any:
         nodes.append(helper.make_node("ReduceMax", [last], [result], axes=[-1]))
 
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(DTYPES[workload.dtype]))
+    link_shape = workload.input_shapes()[0]
     graph = helper.make_graph(
         nodes,
         "chain",
@@ -74,7 +93,7 @@ def model(workload: Workload, feeds: dict[str, Any], length: int) -> Any:
         [helper.make_tensor_value_info(name, kind, None) for name in results],
         constants,
         # With their shapes known, links reuse each other's memory, and no allocation is timed.
-        value_info=[helper.make_tensor_value_info(name, kind, workload.shape) for name in links],
+        value_info=[helper.make_tensor_value_info(name, kind, link_shape) for name in links],
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(MICROSOFT, 1)]
     return helper.make_model(graph, ir_version=10, opset_imports=opsets)

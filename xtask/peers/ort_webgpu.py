@@ -18,7 +18,6 @@ from workload import Workload
 SHORT_CHAIN, MAX_EXTRA_LINKS = 32, 20_000
 # How much longer the long chain should take, and the least that will do.
 AIM_SECONDS, ENOUGH_SECONDS = 0.3, 0.2
-WARM_UP_SECONDS = 0.6
 RUNS, QUICK_RUNS = 3, 1
 
 
@@ -43,7 +42,8 @@ def timed_chain(workload: Workload, feeds: dict[str, Any], length: int) -> Calla
     return seconds
 
 
-def microseconds(workload: Workload, runs: int) -> float:
+def microseconds(workload: Workload, quick: bool) -> float:
+    runs = QUICK_RUNS if quick else RUNS
     feeds = ort_chain.feeds(workload)
     short = timed_chain(workload, feeds, SHORT_CHAIN)
     # The first run compiles.
@@ -55,7 +55,7 @@ def microseconds(workload: Workload, runs: int) -> float:
         difference = long() - short()
         if difference >= ENOUGH_SECONDS:
             warmed += difference
-            while warmed < WARM_UP_SECONDS:
+            while warmed < workload.warm_up_seconds(quick):
                 warmed += long()
             longs, shorts = zip(*((long(), short()) for _ in range(runs)), strict=True)
             return float(min(longs) - min(shorts)) / extra * 1e6
@@ -67,7 +67,7 @@ def main() -> None:
     args = peer_parser(__doc__).parse_args()
     ort.set_default_logger_severity(3)
     ort.register_execution_provider_library("webgpu", plugin.get_library_path())
-    report(args.names, partial(microseconds, runs=QUICK_RUNS if args.quick else RUNS))
+    report(args.names, partial(microseconds, quick=args.quick))
 
 
 if __name__ == "__main__":

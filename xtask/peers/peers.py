@@ -8,6 +8,13 @@ from workload import Workload
 # The gate has many sizes, each seconds to compile, so peers run only the headline ones.
 GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
 
+# ONNX Runtime chains its nodes, which takes a square weight and nothing after the product.
+CHAINED_MATMUL = (4096, 4096, 4096)
+
+# PyTorch has no kernel for mixed or quantised weights, nor one that skips keys outside a window.
+UNMATCHED_OPTIONS = {"weight", "window"}
+
+PRODUCTS = ("matmul", "attention")
 GATE = ("engram_gate",)
 ROW_OPS = ("rms_norm", "rms_norm_residual", "layer_norm", "layer_norm_residual", "softmax")
 OTHER_OPS = (
@@ -24,20 +31,27 @@ class Peer:
     ops: Collection[str]
     dtypes: Collection[str] = ("f32", "f16", "bf16")
     flags: tuple[str, ...] = ()
+    chains: bool = False
 
     def runs(self, name: str) -> bool:
         workload = Workload.parse(name)
         if workload.op in GATE and workload.shape not in GATE_SHAPES:
+            return False
+        if workload.options.keys() & UNMATCHED_OPTIONS:
+            return False
+        chainable = workload.shape == CHAINED_MATMUL and workload.options.keys() <= {"kn"}
+        if self.chains and workload.op == "matmul" and not chainable:
             return False
         return workload.op in self.ops and workload.dtype in self.dtypes
 
 
 def peers(compile_all: bool) -> list[Peer]:
     """In the order that they run: the slowest last, so that a run cut short loses least."""
-    every_op = GATE + ROW_OPS + OTHER_OPS
+    every_op = GATE + ROW_OPS + OTHER_OPS + PRODUCTS
+    chained = (*GATE, *ROW_OPS, "matmul")
     compiled = every_op if compile_all else GATE
     return [
         Peer("PyTorch eager", "torch_cuda.py", every_op),
-        Peer("ONNX Runtime WebGPU", "ort_webgpu.py", GATE + ROW_OPS, dtypes=("f32", "f16")),
+        Peer("ONNX Runtime WebGPU", "ort_webgpu.py", chained, dtypes=("f32", "f16"), chains=True),
         Peer("torch.compile", "torch_cuda.py", compiled, flags=("--compile",)),
     ]

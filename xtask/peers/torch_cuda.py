@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 from protocol import peer_parser, report
-from torch_ops import OPS, random_inputs
+from torch_ops import function_of, random_inputs
 from workload import Workload
 
 DEVICE = "cuda"
 REUSE_BYTES = 500_000_000
-WARM_UP_SECONDS, SHORT_PAUSE_SECONDS, BATCH_SECONDS = 0.6, 0.03, 0.01
+SHORT_PAUSE_SECONDS, BATCH_SECONDS = 0.03, 0.01
 BATCHES, QUICK_BATCHES = 51, 7
 
 
@@ -54,15 +54,16 @@ class Timer:
     def __init__(self, batches: int) -> None:
         self.batches = batches
         self.busy_until = -math.inf
+        self.last_warm_up = 0.0
 
-    def microseconds(self, call: Callable[[], None]) -> float:
+    def microseconds(self, call: Callable[[], None], warm_up: float) -> float:
         started = time.perf_counter()
-        if started - self.busy_until > SHORT_PAUSE_SECONDS:
-            while time.perf_counter() - started < WARM_UP_SECONDS:
+        if started - self.busy_until > SHORT_PAUSE_SECONDS or warm_up != self.last_warm_up:
+            while time.perf_counter() - started < warm_up:
                 batch_seconds(call, 16, 1)
         calls = math.ceil(BATCH_SECONDS / (min(batch_seconds(call, 4, 2)) / 4))
         seconds = statistics.median(batch_seconds(call, calls, self.batches))
-        self.busy_until = time.perf_counter()
+        self.busy_until, self.last_warm_up = time.perf_counter(), warm_up
         return seconds / calls * 1e6
 
 
@@ -71,22 +72,26 @@ def load_kernels(names: list[str]) -> None:
     for workload in map(Workload.parse, names):
         # The timing will meet any error again, and report it.
         with contextlib.suppress(Exception):
-            rotating(OPS[workload.op], workload)
+            rotating(function_of(workload), workload)
 
 
 def main() -> None:
     parser = peer_parser(__doc__)
     parser.add_argument("--compile", action="store_true", help="time torch.compile, not eager mode")
     args = parser.parse_args()
+    # TF32 would round f32 operands to 10 bits, which Lanefold does not.
+    torch.set_float32_matmul_precision("highest")
     timer = Timer(QUICK_BATCHES if args.quick else BATCHES)
 
     def microseconds(workload: Workload) -> float:
-        function = OPS[workload.op]
+        function = function_of(workload)
         if args.compile:
             # Past a few shapes, torch.compile would quietly fall back to eager mode.
             torch.compiler.reset()
             function = torch.compile(function, dynamic=False, fullgraph=True)
-        return timer.microseconds(rotating(function, workload))
+        return timer.microseconds(
+            rotating(function, workload), workload.warm_up_seconds(args.quick)
+        )
 
     if not args.compile:
         load_kernels(args.names)

@@ -10,6 +10,8 @@ from workload import Workload
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 EPSILON = 1e-5
 
+Function = Callable[..., Tensor | tuple[Tensor, ...]]
+
 
 def engram_gate(
     key: Tensor, query: Tensor, value: Tensor, key_scale: Tensor, query_scale: Tensor
@@ -57,7 +59,31 @@ def rope_interleaved(x: Tensor, turns: Tensor) -> Tensor:
     return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)
 
 
-OPS: dict[str, Callable[..., Tensor | tuple[Tensor, ...]]] = {
+def matmul(options: dict[str, str]) -> Function:
+    activation = getattr(F, options["activation"]) if "activation" in options else None
+    row_major = "kn" in options
+
+    def call(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        product = F.linear(x, weight.t() if row_major else weight, bias)
+        return activation(product) if activation else product
+
+    return call
+
+
+def attention(options: dict[str, str]) -> Function:
+    """On operands that are stored token by token, as Lanefold's are."""
+    causal, grouped = "causal" in options, "kv_heads" in options
+
+    def call(*operands: Tensor) -> Tensor:
+        by_head = [operand.transpose(1, 2) for operand in operands]
+        return F.scaled_dot_product_attention(*by_head, is_causal=causal, enable_gqa=grouped)
+
+    return call
+
+
+WITH_OPTIONS = {"matmul": matmul, "attention": attention}
+
+OPS: dict[str, Function] = {
     "engram_gate": engram_gate,
     "add": lambda x, y: x + y,
     "relu": lambda x: x.relu(),
@@ -79,6 +105,11 @@ OPS: dict[str, Callable[..., Tensor | tuple[Tensor, ...]]] = {
     "rope_half_split": rope_half_split,
     "rope_interleaved": rope_interleaved,
 }
+
+
+def function_of(workload: Workload) -> Function:
+    make = WITH_OPTIONS.get(workload.op)
+    return make(workload.options) if make else OPS[workload.op]
 
 
 def random_inputs(workload: Workload, device: str) -> list[Tensor]:

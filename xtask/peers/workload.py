@@ -2,17 +2,29 @@
 
 from dataclasses import dataclass
 
+WARM_UP_SECONDS, HEAT_UP_SECONDS = 0.6, 2.0
+FEW_ROWS = 16
+
 
 @dataclass(frozen=True)
 class Workload:
     op: str
     shape: tuple[int, ...]
     dtype: str
+    # What follows the dtype. An option that takes no value has "".
+    options: dict[str, str]
 
     @staticmethod
     def parse(name: str) -> "Workload":
-        op, shape, dtype, *_ = name.split("/")
-        return Workload(op, tuple(map(int, shape.split("x"))), dtype)
+        op, shape, dtype, *rest = name.split("/")
+        options = {key: value for key, _, value in (it.partition("=") for it in rest)}
+        return Workload(op, tuple(map(int, shape.split("x"))), dtype, options)
+
+    def warm_up_seconds(self, quick: bool) -> float:
+        """As in `lanefold bench`: arithmetic takes seconds to bring a card to its power limit."""
+        rows_axis = {"matmul": 0, "attention": 2}.get(self.op)
+        arithmetic = rows_axis is not None and self.shape[rows_axis] > FEW_ROWS
+        return HEAT_UP_SECONDS if arithmetic and not quick else WARM_UP_SECONDS
 
     def input_shapes(self) -> list[tuple[int, ...]]:
         """The shapes of the inputs that hold random values of the workload's dtype."""
@@ -20,6 +32,15 @@ class Workload:
         if self.op == "engram_gate":
             batch, tokens, streams, width = whole
             return [whole, whole, (batch, tokens, width), (streams, width), (streams, width)]
+        if self.op == "matmul":
+            m, n, k = whole
+            bias = [(n,)] if "bias" in self.options else []
+            return [(m, k), (k, n) if "kn" in self.options else (n, k), *bias]
+        if self.op == "attention":
+            batch, heads, tokens, size = whole
+            keys = int(self.options.get("cache", tokens))
+            key = (batch, keys, int(self.options.get("kv_heads", heads)), size)
+            return [(batch, tokens, heads, size), key, key]
         others = {
             "add": [whole],
             "bias_gelu": [row],

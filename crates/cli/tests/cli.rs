@@ -305,6 +305,57 @@ fn bench_reports_each_variant_against_the_copy() {
 }
 
 #[test]
+fn bench_rates_products_by_their_arithmetic_or_their_traffic_and_gives_the_precision() {
+    let args = "bench 4095x4095 4096x4096x4096/f32/kn 1x4096x14336/f32/weight=q4_k cache=";
+    let report = json(&mut lanefold(&format!("{args} --device cpu")));
+    let rows = report["results"].as_array().unwrap().iter().map(|row| {
+        let rated = ["tflop_per_s", "share_of_copy"].map(|field| row[field].is_f64());
+        (row["name"].as_str().unwrap(), row["precision"].as_str().unwrap(), rated)
+    });
+    assert_eq!(
+        rows.collect::<Vec<_>>(),
+        [
+            ("matmul/255x255x255/f16", "fast", [true, false]),
+            ("matmul/256x256x256/f32/kn", "exact", [true, false]),
+            ("matmul/1x256x1024/f32/weight=q4_k", "fast", [false, true]),
+            ("attention/1x32x1x128/f16/kv_heads=8/cache=2048", "fast", [false, true]),
+        ]
+    );
+}
+
+#[test]
+fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
+    let bench = |shape: &str| lanefold(&format!("bench --device cpu --shape {shape}"));
+    for shape in [
+        "matmul/1x1x1/f32",
+        "matmul/19x101x64/f16/weight=mxfp4/bias/activation=silu/precision=exact",
+        "attention/2x4x21x16/f32/kv_heads=2/kv=f16/cache=50/causal/window=9",
+        "rms_norm_residual/9x33/bf16",
+    ] {
+        let report = json(&mut bench(shape));
+        let [row] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
+        assert!(row["name"] == shape && row["us"].is_f64(), "{row}");
+    }
+    for (shape, code, cause) in [
+        ("matmul", 2, "expected what/sizes/dtype"),
+        ("matmul/0x1x1/f16", 2, "`0` is no size"),
+        ("matmul/1x1x1/f8", 2, "`f8`"),
+        ("matmul/1x1x1/f16/kn/kn", 2, "`kn` is given twice"),
+        ("matmul/1x1/f16", 1, "expected 3 sizes: M x N x K"),
+        ("matmul/1x1x1/i32", 1, "has dtype i32"),
+        ("matmul/1x1x1/f16/bias=no", 1, "unknown option `bias=`"),
+        ("matmul/1x1x33/f32/weight=q4_0", 1, "no whole number of q4_0 blocks"),
+        ("matmul/1x1x32/f32/weight=q3", 1, "the weight `q3`"),
+        ("attention/1x6x4x16/f16/kv_heads=4", 1, "do not divide"),
+        ("attention/1x1x4x16/f16/cache=3", 1, "cannot hold 4 tokens"),
+        ("attention/16777216x16777216x16777216x16777216/f16", 1, "cannot make"),
+        ("relu/4x4/f16", 1, "take sizes of your own"),
+    ] {
+        assert_fails(&mut bench(shape), code, cause);
+    }
+}
+
+#[test]
 fn bench_caps_variants_and_owns_up_to_a_quick_run() {
     let args = "bench 4096x4x4096/f16 --max-variants 2 --quick";
     let report = json(&mut lanefold(args));

@@ -7,6 +7,7 @@ use lanefold::{DType, Device, Gpu};
 
 use super::data::{Data, Pattern};
 use super::timer::Timer;
+use super::workload::Measure;
 
 /// In GB/s, of bytes read plus bytes written.
 pub(super) fn speed(device: &Device, bytes: u64, timer: &mut Timer) -> Result<f64> {
@@ -17,7 +18,7 @@ pub(super) fn speed(device: &Device, bytes: u64, timer: &mut Timer) -> Result<f6
     // A reused buffer may hold what an earlier copy left.
     backend.write(target, bytes - 4096, &[0; 4096])?;
 
-    let seconds = timer.on_device(|| match gpu {
+    let seconds = timer.on_device(Measure::Bandwidth, || match gpu {
         Some(gpu) => gpu.copy(source, target),
         None => backend.write(target, 0, &backend.read(source, 0..bytes).wait()?),
     })?;

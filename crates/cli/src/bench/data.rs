@@ -4,10 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use lanefold::{Array, DType, Device, Result};
 use lanefold_conformance::normal;
-use lanefold_core::{Buffer, Desc};
+use lanefold_core::{Buffer, Desc, Quant};
 
 /// Random data repeats after this many elements: a prime, so that no two rows are alike.
 const PERIOD: usize = 1_000_003;
+
+/// Quantised data repeats after this many blocks, which is a prime too.
+const BLOCKS: usize = 10_007;
 
 /// Centred, as the mean of a repeated tile would add up to more than an f16 holds.
 static NORMALS: LazyLock<Vec<f64>> = LazyLock::new(|| {
@@ -24,6 +27,10 @@ pub(super) enum Data {
     /// Each index below this once, in random order.
     Permutation(usize),
     Listed(Vec<i64>),
+    /// Random codes, with scales that are finite and of like size.
+    Blocks(Quant),
+    /// Biased exponents of a few powers of two below 1.
+    Exponents,
 }
 
 impl Data {
@@ -31,9 +38,19 @@ impl Data {
         match *self {
             Self::Normal => Array::from_values(dtype, &[PERIOD], NORMALS.iter().copied()),
             Self::Below(end) => {
-                // The middle bits of a random float's fraction are uniform.
-                let index = |value: &f64| (value.to_bits() >> 8) as u32 % end as u32;
-                Array::from_values(dtype, &[PERIOD], NORMALS.iter().map(index))
+                Array::from_values(dtype, &[PERIOD], words().map(|word| word % end as u32))
+            }
+            Self::Exponents => {
+                Array::from_values(dtype, &[PERIOD], words().map(|word| 123 + word % 4))
+            }
+            Self::Blocks(format) => {
+                let len = BLOCKS * format.block_bytes();
+                let mut bytes: Vec<_> = words().flat_map(u32::to_le_bytes).take(len).collect();
+                for block in bytes.chunks_exact_mut(format.block_bytes()) {
+                    // The upper byte of an f16 from 2⁻⁸ to 2⁻⁷.
+                    scales(format).iter().for_each(|at| block[at + 1] = 0x1c | block[at + 1] & 3);
+                }
+                Array::new(dtype, &[len], bytes)
             }
             Self::Permutation(len) => {
                 let mut order: Vec<_> = (0..len as u32).collect();
@@ -45,6 +62,30 @@ impl Data {
             }
         }
     }
+
+    /// Where in its tile a buffer starts. `seed` moves the random ones, so that operands differ.
+    pub(super) fn start(&self, seed: usize) -> usize {
+        match self {
+            Self::Normal | Self::Below(_) | Self::Exponents => seed % 1009 * 991,
+            Self::Blocks(format) => seed % 1009 * 9 * format.block_bytes(),
+            Self::Permutation(_) | Self::Listed(_) => 0,
+        }
+    }
+}
+
+/// The middle bits of a random float's fraction are uniform.
+fn words() -> impl Iterator<Item = u32> {
+    NORMALS.iter().map(|value| (value.to_bits() >> 8) as u32)
+}
+
+/// The offset of each f16 in a block.
+fn scales(format: Quant) -> &'static [usize] {
+    match format {
+        Quant::Q4_K => &[0, 2],
+        Quant::Q6_K => &[208],
+        _ if format.has_scales() => &[],
+        _ => &[0],
+    }
 }
 
 /// The contents of one buffer: a tile, repeated from some element of it.
@@ -55,16 +96,17 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    /// Random tiles start at a place that `seed` picks, so that operands differ.
-    pub(super) fn new(tile: Arc<Array>, seed: usize) -> Self {
-        let start = if tile.shape() == [PERIOD] { seed % 1009 * 991 } else { 0 };
+    pub(super) fn new(tile: Arc<Array>, start: usize) -> Self {
         Self { tile, start }
     }
 
     pub(super) fn fill(&self, device: &Device, buffer: &Buffer) -> Result<()> {
         let (before, from) = self.tile.bytes().split_at(self.start * self.tile.dtype().size());
-        // Two periods are whole 32-bit words, which upload faster.
-        let chunk = [from, before, from, before].concat();
+        if let Some(all) = from.get(..buffer.len() as usize) {
+            return device.backend().write(buffer, 0, all);
+        }
+        // Four periods are whole 32-bit words, which upload faster.
+        let chunk = [from, before].repeat(4).concat();
         for offset in (0..buffer.len()).step_by(chunk.len()) {
             let len = (chunk.len() as u64).min(buffer.len() - offset) as usize;
             device.backend().write(buffer, offset, &chunk[..len])?;

@@ -1,8 +1,11 @@
+mod attention;
 mod copy;
 mod data;
+mod matmul;
 mod report;
 mod round;
 mod sample;
+mod shape;
 mod staged;
 mod stock;
 mod timer;
@@ -19,6 +22,7 @@ use crate::report::{Format, progress};
 use crate::target::Target;
 use report::{Report, Row};
 use round::Rounds;
+use shape::Shape;
 use stock::Stock;
 use timer::{Pace, Timer};
 use workload::Workload;
@@ -34,6 +38,9 @@ pub(crate) struct Args {
     /// Run only the benchmarks whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
+    /// Time a call of your own, such as matmul/512x2048x8192/f16; may be repeated
+    #[arg(long = "shape", value_name = "NAME")]
+    shapes: Vec<Shape>,
     /// Time every valid variant, in the planner's order
     #[arg(long)]
     variants: bool,
@@ -46,6 +53,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
+    let own = args.shapes.iter().map(Shape::workload).collect::<Result<Vec<_>>>()?;
     let device = target.open()?;
     let adapter = device.downcast::<Gpu>().map(Gpu::adapter);
     let software = adapter.is_none_or(|adapter| adapter.kind() == AdapterKind::Software);
@@ -54,7 +62,9 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
         (false, true) => (1, Pace::QUICK),
         (false, false) => (1, Pace::STEADY),
     };
-    let workloads = select(&args.filters, shrink as usize)?;
+    let only_own = args.filters.is_empty() && !own.is_empty();
+    let mut workloads = if only_own { vec![] } else { select(&args.filters, shrink as usize)? };
+    workloads.extend(own);
     let uncapped = if args.variants { usize::MAX } else { 1 };
     let max_variants = args.max_variants.map_or(uncapped, NonZeroUsize::get);
 

@@ -1,24 +1,17 @@
 //! Workloads are measured in rounds: all the slow preparation first, and then the timings back to back,
 //! so that the GPU idles, and needs warming up, once a round and not once a row.
 
-use std::num::NonZeroUsize;
-use std::sync::Mutex;
-use std::thread;
-
 use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::report::{Outcome, Row};
-use super::staged::Staged;
+use super::staged::{REUSE_BYTES, Staged, compile};
 use super::stock::Stock;
 use super::timer::Timer;
 use super::workload::{Measure, Workload};
 
 /// A round takes no more workloads once its buffers pass this size.
 const ROUND_BYTES: u64 = 3 << 30;
-
-/// Traffic between two uses of a byte: about ten times the largest cache of a GPU.
-const REUSE_BYTES: u64 = 500_000_000;
 
 pub(super) struct Rounds<'a> {
     pub stock: Stock,
@@ -62,7 +55,8 @@ impl Rounds<'_> {
         for (workload, staged) in round {
             self.progress.set_message(workload.name.clone());
             let mut add = |variant, outcome| {
-                rows.push(Row { name: workload.name.clone(), variant, outcome });
+                let (name, precision) = (workload.name.clone(), workload.precision());
+                rows.push(Row { name, variant, precision, outcome });
             };
             match staged {
                 Err(error) => add(None, Outcome::failed(error)),
@@ -83,24 +77,10 @@ impl Rounds<'_> {
     /// How many of its variants to time.
     fn variants(&self, workload: &Workload, staged: &Staged<'_>) -> usize {
         match workload.measure {
-            Measure::Bandwidth => staged.variants.len().clamp(1, self.max_variants),
+            Measure::Bandwidth | Measure::Arithmetic => {
+                staged.variants.len().clamp(1, self.max_variants)
+            }
             Measure::HostTime => 1,
         }
     }
-}
-
-/// Runs each call once, on every core, as a pipeline can take longer to compile than to time.
-fn compile(calls: &[(&Staged<'_>, usize)]) {
-    let calls = Mutex::new(calls.iter().filter(|(staged, _)| !staged.variants.is_empty()));
-    let next = || calls.lock().ok()?.next();
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, NonZeroUsize::get) {
-            scope.spawn(|| {
-                while let Some(&(staged, rank)) = next() {
-                    // The check will meet any error again, and report it.
-                    _ = staged.run(rank, 0);
-                }
-            });
-        }
-    });
 }

@@ -1,6 +1,8 @@
 //! Parts of a call's outputs, with what they should hold.
 
-use anyhow::{Result, ensure};
+use std::thread;
+
+use anyhow::{Result, anyhow, ensure};
 use lanefold::{Array, Device, Op, Tensor};
 use lanefold_conformance::Expected;
 use lanefold_core::{Desc, View};
@@ -21,19 +23,38 @@ enum Answer {
     Total { sum: f64, allowed: f64 },
 }
 
+/// A call that is small enough for the reference, and the part of a large call's output that it gives.
+pub(super) struct Part {
+    pub op: Op,
+    pub inputs: Vec<Array>,
+    pub output: Desc,
+}
+
+/// Cuts a part from the start, the middle or the end of a call, for a last argument of 0, 1 or 2.
+pub(super) type Cut = fn(&Op, &Operands, usize) -> Result<Part>;
+
 impl Sample {
     /// The samples that the workload's [`Check`] asks for.
     pub(super) fn all(workload: &Workload, operands: &Operands) -> Result<Vec<Self>> {
         let spread = |axis: usize| {
             let whole = workload.outputs[0].shape()[axis];
-            let len = SLICES.min(whole);
-            [0, (whole - len) / 2, whole - len].map(|start| Slice { axis, start, len }).into_iter()
+            (0..3).map(move |third| Slice::spread(axis, whole, SLICES, third))
         };
         match workload.check {
             Check::Slices(axis) => {
                 spread(axis).map(|slice| Self::sliced(workload, operands, Some(slice))).collect()
             }
             Check::PickedRows => spread(0).map(|rows| Self::picked(operands, rows)).collect(),
+            Check::Parts(cut) => thread::scope(|scope| {
+                // Even a part can be millions of elements, and the GPU waits meanwhile.
+                let part = move |third| Self::part(cut(&workload.op, operands, third)?, operands);
+                let parts = [0, 1, 2].map(|third| scope.spawn(move || part(third)));
+                let parts = parts.map(|part| part.join());
+                parts
+                    .into_iter()
+                    .map(|part| part.map_err(|_| anyhow!("a sample crashed"))?)
+                    .collect()
+            }),
             Check::Total => Ok(vec![Self::total(operands)]),
             Check::Whole => Ok(vec![Self::sliced(workload, operands, None)?]),
         }
@@ -52,6 +73,11 @@ impl Sample {
             None => operands.outputs.clone(),
         };
         Ok(Self { outputs, answer: Answer::Reference(Expected::new(&workload.op, &inputs)?) })
+    }
+
+    fn part(Part { op, inputs, output }: Part, operands: &Operands) -> Result<Self> {
+        let outputs = vec![View::new(operands.outputs[0].buffer().clone(), output)?];
+        Ok(Self { outputs, answer: Answer::Reference(Expected::new(&op, &inputs)?) })
     }
 
     fn picked(operands: &Operands, rows: Slice) -> Result<Self> {
@@ -102,14 +128,20 @@ impl Sample {
 }
 
 #[derive(Clone, Copy)]
-struct Slice {
-    axis: usize,
-    start: usize,
-    len: usize,
+pub(super) struct Slice {
+    pub axis: usize,
+    pub start: usize,
+    pub len: usize,
 }
 
 impl Slice {
-    fn of(self, desc: &Desc) -> Result<Desc> {
+    /// At most `len` of an axis of `whole`: its start, its middle or its end, for a `third` of 0, 1 or 2.
+    pub(super) fn spread(axis: usize, whole: usize, len: usize, third: usize) -> Self {
+        let len = len.min(whole);
+        Self { axis, start: (whole - len) * third / 2, len }
+    }
+
+    pub(super) fn of(self, desc: &Desc) -> Result<Desc> {
         Ok(Desc::new(desc.dtype(), desc.layout().narrow(self.axis, self.start, self.len)?))
     }
 

@@ -1,3 +1,7 @@
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+use std::thread;
+
 use anyhow::{Context, Result};
 use lanefold::{Device, Gpu, Tensor};
 use lanefold_core::View;
@@ -7,6 +11,12 @@ use super::sample::Sample;
 use super::stock::{Operands, Stock};
 use super::timer::Timer;
 use super::workload::{Measure, Workload};
+
+/// Traffic between two uses of a byte: about ten times the largest cache of a GPU.
+pub(crate) const REUSE_BYTES: u64 = 500_000_000;
+
+/// A call that would need more sets is so small that its launch sets the pace, and not memory.
+const MAX_SETS: u64 = 2048;
 
 /// A workload's operands on a device.
 pub(super) struct Staged<'a> {
@@ -24,8 +34,8 @@ impl<'a> Staged<'a> {
     /// At least `reuse_bytes` of traffic will pass between two uses of a byte.
     pub(super) fn new(workload: &'a Workload, stock: &mut Stock, reuse_bytes: u64) -> Result<Self> {
         let count = match workload.measure {
-            Measure::Bandwidth => reuse_bytes.div_ceil(workload.traffic),
             Measure::HostTime => 1,
+            _ => reuse_bytes.div_ceil(workload.traffic).min(MAX_SETS),
         };
         let (sets, device) = (stock.sets(workload, count)?, stock.device().clone());
         let mut variants = Vec::new();
@@ -64,11 +74,27 @@ impl<'a> Staged<'a> {
             return Ok(timer.on_host(|| Tensor::apply(&self.workload.op, &inputs).map(drop))?);
         }
         let mut turn = 0;
-        Ok(timer.on_device(|| {
+        Ok(timer.on_device(self.workload.measure, || {
             turn += 1;
             self.run(rank, turn)
         })?)
     }
+}
+
+/// Runs each call once, on every core, as a pipeline can take longer to compile than to time.
+pub(crate) fn compile(calls: &[(&Staged<'_>, usize)]) {
+    let calls = Mutex::new(calls.iter().filter(|(staged, _)| !staged.variants.is_empty()));
+    let next = || calls.lock().ok()?.next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, NonZeroUsize::get) {
+            scope.spawn(|| {
+                while let Some(&(staged, rank)) = next() {
+                    // The check will meet any error again, and report it.
+                    _ = staged.run(rank, 0);
+                }
+            });
+        }
+    });
 }
 
 #[cfg(test)]
@@ -80,7 +106,7 @@ mod tests {
     fn operands_rotate_through_enough_separate_memory() -> Result<()> {
         const REUSE_BYTES: u64 = 1 << 20;
         let mut stock = Stock::new(&Device::cpu());
-        for workload in workloads::all(4096)?.iter().filter(|it| it.measure == Measure::Bandwidth) {
+        for workload in workloads::all(4096)?.iter().filter(|it| it.measure != Measure::HostTime) {
             let sets = Staged::new(workload, &mut stock, REUSE_BYTES)?.sets;
             assert!(sets.len() as u64 * workload.traffic >= REUSE_BYTES, "{}", workload.name);
             let views: Vec<_> = (sets.iter().enumerate())

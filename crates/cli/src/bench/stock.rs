@@ -98,7 +98,8 @@ impl Stock {
         };
         self.tiles.insert((data.clone(), dtype), Arc::clone(&tile));
         let (kind, number) = taken.next(Kind::Input { data: data.clone(), dtype, len });
-        let (pattern, bytes) = (Pattern::new(tile, len + number), len as u64 * dtype.size() as u64);
+        let pattern = Pattern::new(tile, data.start(len + number));
+        let bytes = len as u64 * dtype.size() as u64;
         Ok((self.buffer((kind, number), bytes, Some(&pattern))?, pattern))
     }
 

@@ -2,6 +2,8 @@ use std::time::{Duration, Instant};
 
 use lanefold::{Device, Result};
 
+use super::workload::Measure;
+
 /// Long enough that the jitter of one wake-up is lost in it.
 const BATCH: Duration = Duration::from_millis(10);
 
@@ -18,27 +20,32 @@ const HOST_CALLS: u32 = 4096;
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
     warm_up: Duration,
+    /// The warm-up for arithmetic, which takes seconds to bring a card to its power limit.
+    heat_up: Duration,
     batches: u32,
 }
 
 impl Pace {
     /// An idle GPU drops its clocks, and takes about half a second of work to raise them. One at its
     /// power limit dips for a quarter of a second at a time, which the batches must outlast.
-    pub(super) const STEADY: Self = Self { warm_up: Duration::from_millis(600), batches: 51 };
+    pub(super) const STEADY: Self =
+        Self { warm_up: Duration::from_millis(600), heat_up: Duration::from_secs(2), batches: 51 };
 
     /// For a sweep of many variants. It does not outlast a dip.
-    pub(super) const QUICK: Self = Self { batches: 7, ..Self::STEADY };
+    pub(super) const QUICK: Self =
+        Self { heat_up: Self::STEADY.warm_up, batches: 7, ..Self::STEADY };
 
     /// For a CPU, which has no clocks to raise.
-    pub(super) const BRIEF: Self = Self { warm_up: Duration::ZERO, batches: MIN_BATCHES };
+    pub(super) const BRIEF: Self =
+        Self { warm_up: Duration::ZERO, heat_up: Duration::ZERO, batches: MIN_BATCHES };
 }
 
 /// Times calls by the wall clock, as the median over batches.
 pub(super) struct Timer {
     device: Device,
     pace: Pace,
-    /// When the device last ended a spell of steady work.
-    busy_until: Option<Instant>,
+    /// When the device last ended a spell of steady work, and of which kind.
+    busy_until: Option<(Instant, Measure)>,
 }
 
 impl Timer {
@@ -47,8 +54,12 @@ impl Timer {
     }
 
     /// Seconds a call, with the device never idle: each batch is queued before the last is awaited.
-    pub(super) fn on_device(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
-        self.warm_up(&mut call)?;
+    pub(super) fn on_device(
+        &mut self,
+        measure: Measure,
+        mut call: impl FnMut() -> Result<()>,
+    ) -> Result<f64> {
+        self.warm_up(measure, &mut call)?;
         let mut queue = |calls| (0..calls).try_for_each(|_| call()).map(|()| self.device.sync());
         let mut trial = |calls| {
             let started = Instant::now();
@@ -76,13 +87,13 @@ impl Timer {
             ends.push(Instant::now());
         }
         running.wait()?;
-        self.busy_until = Some(Instant::now());
+        self.busy_until = Some((Instant::now(), measure));
         Ok(median(ends.windows(2).map(|pair| pair[1] - pair[0]).collect()) / f64::from(calls))
     }
 
     /// Seconds a call, from the first call until the last has been encoded and submitted.
     pub(super) fn on_host(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
-        self.warm_up(&mut call)?;
+        self.warm_up(Measure::Bandwidth, &mut call)?;
         let batch = |_| {
             let started = Instant::now();
             (0..HOST_CALLS).try_for_each(|_| call())?;
@@ -93,14 +104,16 @@ impl Timer {
         Ok(median(batches) / f64::from(HOST_CALLS))
     }
 
-    /// Raises the device's clocks, if it has idled.
-    fn warm_up(&self, call: &mut impl FnMut() -> Result<()>) -> Result<()> {
+    /// Raises the device's clocks, if it has idled, or lets them settle under another kind of work.
+    fn warm_up(&self, measure: Measure, call: &mut impl FnMut() -> Result<()>) -> Result<()> {
         // The first call may compile, which counts as a pause.
         call()?;
-        if self.busy_until.is_none_or(|until| until.elapsed() > SHORT_PAUSE) {
+        if self.busy_until.is_none_or(|(at, last)| at.elapsed() > SHORT_PAUSE || last != measure) {
+            let Pace { warm_up, heat_up, .. } = self.pace;
+            let spell = if measure == Measure::Arithmetic { heat_up } else { warm_up };
             // Waiting as it goes keeps slow calls from queueing far more work than is needed.
             let (started, mut running) = (Instant::now(), self.device.sync());
-            while started.elapsed() < self.pace.warm_up {
+            while started.elapsed() < spell {
                 (0..8).try_for_each(|_| call())?;
                 std::mem::replace(&mut running, self.device.sync()).wait()?;
             }

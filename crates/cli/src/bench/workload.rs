@@ -1,19 +1,26 @@
+use lanefold::op::Precision;
 use lanefold::{DType, Op, Result};
 use lanefold_core::{Desc, Layout};
 
 use super::data::Data;
+use super::sample::Cut;
+
+/// With no more rows than this to share a weight or a key, memory sets the pace.
+const FEW_ROWS: usize = 16;
 
 /// One benchmark: a call of an op, with its operands and the way to check it.
-pub(super) struct Workload {
-    /// `what/shape/dtype`, by the first input.
+pub(crate) struct Workload {
+    /// `what/shape/dtype`, by the first input unless a [`Shape`](super::Shape) gave it.
     pub name: String,
     pub op: Op,
-    pub inputs: Vec<Input>,
+    pub(super) inputs: Vec<Input>,
     pub outputs: Vec<Desc>,
-    pub check: Check,
-    pub measure: Measure,
+    pub(super) check: Check,
+    pub(super) measure: Measure,
     /// The least bytes that a call could move: every operand's, once.
     pub traffic: u64,
+    /// The multiplications and additions of a call, where they are counted.
+    pub flops: f64,
 }
 
 #[derive(Clone)]
@@ -42,6 +49,8 @@ pub(super) enum Check {
     Slices(usize),
     /// A few rows, each of which is the row of the first input that the second picks.
     PickedRows,
+    /// Three smaller calls.
+    Parts(Cut),
     /// The one output, against a sum in f64.
     Total,
     Whole,
@@ -51,6 +60,8 @@ pub(super) enum Check {
 pub(super) enum Measure {
     /// Time on the device, against the least traffic that the op could have.
     Bandwidth,
+    /// Time on the device, against the op's arithmetic.
+    Arithmetic,
     /// Time on the host to check, allocate, record and submit.
     HostTime,
 }
@@ -64,13 +75,31 @@ impl Workload {
         let shape: Vec<_> = first.shape().iter().map(usize::to_string).collect();
         Ok(Self {
             name: format!("{what}/{}/{}", shape.join("x"), first.dtype()),
-            traffic: operands().map(bytes).sum(),
+            traffic: operands().map(bytes).fold(0, u64::saturating_add),
+            flops: 0.0,
             measure: Measure::Bandwidth,
             inputs: inputs.into(),
             op,
             outputs,
             check,
         })
+    }
+
+    /// For a call in which `rows` rows meet each weight or key.
+    pub(super) fn with_arithmetic(self, rows: usize, flops: f64) -> Self {
+        let measure = if rows > FEW_ROWS { Measure::Arithmetic } else { Measure::Bandwidth };
+        Self { measure, flops, ..self }
+    }
+
+    /// The precision that the call uses, if its op has a choice.
+    pub(super) fn precision(&self) -> Option<&'static str> {
+        let dtype = |index: usize| self.inputs[index].desc.dtype();
+        let precision = match &self.op {
+            Op::Matmul(op) => op.precision(dtype(0), dtype(1)),
+            Op::Attention(op) => op.precision(dtype(0), dtype(1)),
+            _ => return None,
+        };
+        Some(if precision == Precision::Exact { "exact" } else { "fast" })
     }
 
     pub(super) fn timed_on_host(self) -> Self {

@@ -1,9 +1,12 @@
 //! The table of benchmarks.
 
+use anyhow::Context;
 use lanefold::op::{Expr, Map};
 use lanefold::{DType, Op, Result};
+use lanefold_core::Quant;
 
 use super::data::Data;
+use super::shape::Shape;
 use super::workload::{Check, Input, Storage, Workload, bytes};
 
 const ROWS: usize = 16384;
@@ -11,17 +14,65 @@ const WIDTH: usize = 4096;
 
 const BY_ROW: Check = Check::Slices(0);
 
-/// Every benchmark, with one axis of each shrunk by this factor.
-pub(super) fn all(shrink: usize) -> Result<Vec<Workload>> {
+/// Every benchmark, shrunk by this factor or more.
+pub(super) fn all(shrink: usize) -> anyhow::Result<Vec<Workload>> {
     let (rows, mut workloads) = (ROWS.div_ceil(shrink), gates(shrink)?);
-    for family in [maps, casts, norms, sums, moves, ropes] {
+    for family in [maps, casts, |rows, dtype| norms(rows, WIDTH, dtype), sums, moves, ropes] {
         for &dtype in DType::FLOATS {
             workloads.extend(family(rows, dtype)?);
         }
     }
     workloads.extend(others(rows)?);
     workloads.extend(sequences(512_usize.div_ceil(shrink))?);
+    for name in products() {
+        workloads.push(name.parse::<Shape>()?.shrunk(shrink)?.workload()?);
+    }
     Ok(workloads)
+}
+
+/// Matmul and attention. Those bound by arithmetic come together, and so share a long warm-up.
+fn products() -> Vec<String> {
+    let dense = [
+        "4096x4096x4096/f16",
+        "8192x768x3072/f16",
+        "512x2048x8192/f16",
+        "4095x4095x4095/f16",
+        "4096x4096x4096/f32",
+        "4096x4096x4096/bf16",
+        "4096x4096x4096/f16/kn",
+        "4096x4096x4096/f32/kn",
+        "4096x4096x4096/f16/bias/activation=gelu",
+    ];
+    let weighted = |rows| {
+        let weights = ["f16"].into_iter().chain(Quant::ALL.iter().map(|format| format.name()));
+        weights.map(move |weight| format!("matmul/{rows}x4096x14336/f32/weight={weight}"))
+    };
+    let prefill =
+        ["4x16x2048x64/f16", "4x16x2048x64/f16/causal", "1x32x4096x128/f16/kv_heads=8/causal"];
+    let windowed = |tokens| format!("attention/4x16x{tokens}x64/f16/window=128");
+
+    let mut names = Vec::from(dense.map(|rest| format!("matmul/{rest}")));
+    names.extend(weighted(512));
+    names.extend(prefill.map(|rest| format!("attention/{rest}")));
+    names.extend([1024, 2048, 4096, 8192].map(windowed));
+    names.extend(weighted(1));
+    names.push("attention/1x32x1x128/f16/kv_heads=8/cache=32768".into());
+    names
+}
+
+/// The gate, a norm or softmax, at any size.
+pub(super) fn over_rows(shape: &Shape) -> anyhow::Result<Workload> {
+    let workload = if shape.what == "engram_gate" {
+        gate(shape.sizes(["batch", "tokens", "streams", "width"])?, shape.dtype)?
+    } else {
+        let named = |it: &Workload| it.name.split('/').next() == Some(&shape.what);
+        let index = norms(1, 1, DType::F32)?.iter().position(named).context(
+            "only matmul, attention, engram_gate, the norms and softmax take sizes of your own",
+        )?;
+        let [rows, width] = shape.sizes(["rows", "width"])?;
+        norms(rows, width, shape.dtype)?.swap_remove(index)
+    };
+    shape.allow(&[]).map(|()| workload)
 }
 
 /// The op with these attributes and none of its optional inputs.
@@ -38,16 +89,18 @@ fn plain(name: &str, attrs: &[(&str, &str)], inputs: &[Input]) -> Result<Workloa
     Workload::new(name, op(name, attrs)?, inputs, BY_ROW)
 }
 
+fn gate(shape @ [batch, tokens, streams, width]: [usize; 4], dtype: DType) -> Result<Workload> {
+    let key = Input::normal(dtype, &shape)?.sliced_along(1);
+    let value = Input::normal(dtype, &[batch, tokens, width])?.sliced_along(1);
+    let scale = Input::normal(dtype, &[streams, width])?;
+    let inputs = [key.clone(), key, value, scale.clone(), scale];
+    Workload::new("engram_gate", op("engram_gate", &[])?, &inputs, Check::Slices(1))
+}
+
 fn gates(shrink: usize) -> Result<Vec<Workload>> {
     const STREAMS: usize = 4;
-    let gate = |tokens: usize, width, dtype| {
-        let tokens = tokens.div_ceil(shrink);
-        let key = Input::normal(dtype, &[1, tokens, STREAMS, width])?.sliced_along(1);
-        let value = Input::normal(dtype, &[1, tokens, width])?.sliced_along(1);
-        let scale = Input::normal(dtype, &[STREAMS, width])?;
-        let inputs = [key.clone(), key, value, scale.clone(), scale];
-        Workload::new("engram_gate", op("engram_gate", &[])?, &inputs, Check::Slices(1))
-    };
+    let gate =
+        |tokens: usize, width, dtype| gate([1, tokens.div_ceil(shrink), STREAMS, width], dtype);
     let mut workloads = Vec::new();
     for width in [4096, 5120] {
         workloads.extend(DType::FLOATS.iter().map(|&dtype| gate(4096, width, dtype)));
@@ -85,8 +138,8 @@ fn casts(rows: usize, from: DType) -> Result<Vec<Workload>> {
     DType::FLOATS.iter().filter(|to| to.size() != from.size()).map(cast).collect()
 }
 
-fn norms(rows: usize, dtype: DType) -> Result<Vec<Workload>> {
-    let (x, row) = (|| matrix(dtype, rows, WIDTH), || Input::normal(dtype, &[WIDTH]));
+fn norms(rows: usize, width: usize, dtype: DType) -> Result<Vec<Workload>> {
+    let (x, row) = (|| matrix(dtype, rows, width), || Input::normal(dtype, &[width]));
     let norm = |what, name, optional: &[&str]| {
         let norm = Op::parse(name, &[], |input| optional.contains(&input))?;
         let input = |name: &&str| if ["weight", "bias"].contains(name) { row() } else { x() };
@@ -183,7 +236,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn traffic_counts_each_byte_that_must_move_once() -> Result<()> {
+    fn traffic_counts_each_byte_that_must_move_once() -> anyhow::Result<()> {
         let workloads = all(1)?;
         let traffic = |name| workloads.iter().find(|it| it.name == name).map(|it| it.traffic);
         let (matrix, row) = (16384 * 4096 * 2, 4096 * 2);
@@ -193,6 +246,23 @@ mod tests {
         assert_eq!(traffic("sum_all/16384x4096/f16"), Some(matrix + 2));
         assert_eq!(traffic("swiglu/16384x4096/f16"), Some(3 * matrix));
         assert_eq!(traffic("pack/32x512x4096/f16"), Some(2 * 12416 * row + 33 * 8));
+        let (vectors, blocks) = ((4096 + 14336) * 4, 4096 * 14336 / 32);
+        assert_eq!(traffic("matmul/1x4096x14336/f32/weight=q4_0"), Some(vectors + blocks * 18));
+        assert_eq!(traffic("matmul/1x4096x14336/f32/weight=mxfp4"), Some(vectors + blocks * 17));
+        let decode = "attention/1x32x1x128/f16/kv_heads=8/cache=32768";
+        assert_eq!(traffic(decode), Some(2 * (32768 * 8 + 32) * 128 * 2 + 4));
+        Ok(())
+    }
+
+    #[test]
+    fn arithmetic_counts_only_the_keys_that_are_seen() -> anyhow::Result<()> {
+        let flops = |name: &str| anyhow::Ok(name.parse::<Shape>()?.workload()?.flops);
+        assert_eq!(flops("matmul/3x5x7/f16")?, 210.0);
+        let pairs = [("", 100), ("/causal", 55), ("/window=2", 44), ("/causal/cache=12", 75)];
+        for (options, pairs) in pairs {
+            let expected = f64::from(4 * 2 * 3 * 16 * pairs);
+            assert_eq!(flops(&format!("attention/2x3x10x16/f16{options}"))?, expected, "{options}");
+        }
         Ok(())
     }
 }

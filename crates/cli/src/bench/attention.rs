@@ -1,0 +1,97 @@
+//! Benchmarks of `attention`.
+
+use std::ops::Range;
+
+use anyhow::{Result, bail, ensure};
+use lanefold::op::Attention;
+use lanefold::{Array, DType, Op};
+use lanefold_core::Desc;
+
+use super::data::Data;
+use super::sample::{Part, Slice};
+use super::shape::Shape;
+use super::stock::Operands;
+use super::workload::{Check, Input, Workload};
+
+const AXES: [&str; 4] = ["batch", "heads", "tokens", "head size"];
+
+/// The queries of a sample.
+const QUERIES: usize = 16;
+
+pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) -> Result<()> {
+    let [batch, heads, tokens, size] = shape.sizes(AXES)?;
+    shape.sizes = vec![cut(batch), heads, cut(tokens), size];
+    for (name, value) in &mut shape.options {
+        if name == "window" || name == "cache" {
+            *value = cut(value.parse()?).to_string();
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn workload(shape: &Shape) -> Result<Workload> {
+    shape.allow(&["kv_heads=", "cache=", "kv=", "causal", "window=", "precision="])?;
+    let [batch, heads, tokens, size] = shape.sizes(AXES)?;
+    let (kv_heads, cache) = (shape.count("kv_heads")?.unwrap_or(heads), shape.count("cache")?);
+    let keys = cache.unwrap_or(tokens);
+    ensure!(keys >= tokens, "a cache of {keys} cannot hold {tokens} tokens");
+
+    let kv_dtype = shape.option("kv").map_or(Ok(shape.dtype), str::parse)?;
+    let key = Input::normal(kv_dtype, &[batch, keys, kv_heads, size])?;
+    let query = Input::normal(shape.dtype, &[batch, tokens, heads, size])?;
+    let mut inputs = vec![query, key.clone(), key];
+    if cache.is_some() {
+        inputs.push(Input::new(Data::Listed(vec![keys as i64]), DType::I32, &[batch])?);
+    }
+    let mut op = *options(&Op::parse("attention", &shape.attrs(&["precision"]), |_| false)?)?;
+    (op.causal, op.window) = (shape.option("causal").is_some(), shape.count("window")?);
+    op.lengths = cache.is_some();
+
+    let workload = Workload::new("attention", op.into(), &inputs, Check::Parts(part))?;
+    // Hidden keys count for nothing, so that skipping them shows in the time and not in the rate.
+    let pairs: f64 = (keys - tokens..keys).map(|at| visible(&op, at, keys).len() as f64).sum();
+    Ok(workload.with_arithmetic(tokens, 4.0 * pairs * (batch * heads) as f64 * size as f64))
+}
+
+fn options(op: &Op) -> Result<&Attention> {
+    let Op::Attention(options) = op else { bail!("{} is not attention", op.name()) };
+    Ok(options)
+}
+
+/// The keys that a query sees, which stands at key `at`.
+fn visible(op: &Attention, at: usize, keys: usize) -> Range<usize> {
+    let reach = op.window.unwrap_or(keys);
+    at.saturating_sub(reach)..keys.min(at + 1 + if op.causal { 0 } else { reach })
+}
+
+/// A few queries of the heads that share one kv head.
+fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
+    let (op, desc) = (options(op)?, |index: usize| operands.inputs[index].desc());
+    let [batch, tokens, heads] = [0, 1, 2].map(|axis| desc(0).shape()[axis]);
+    let [keys, kv_heads] = [1, 2].map(|axis| desc(1).shape()[axis]);
+    let (sequence, queries) =
+        (Slice::spread(0, batch, 1, third), Slice::spread(1, tokens, QUERIES, third));
+    let (kv_head, group) = (Slice::spread(2, kv_heads, 1, third), heads / kv_heads);
+    let group = Slice { axis: 2, start: kv_head.start * group, len: group };
+
+    // Cut out of their sequence, the queries lose their places, so a mask says what each one sees.
+    let first = keys - tokens + queries.start;
+    let seen: Vec<_> = (first..first + queries.len).map(|at| visible(op, at, keys)).collect();
+    let reach = seen[0].start..seen[queries.len - 1].end;
+    let mask = seen.iter().flat_map(|seen| reach.clone().map(|key| seen.contains(&key)));
+    let mask = Array::from_values(DType::Bool, &[queries.len, reach.len()], mask)?;
+    let mut masked = *op;
+    (masked.mask, masked.causal, masked.window, masked.lengths) = (true, false, None, false);
+
+    let reach = Slice { axis: 1, start: reach.start, len: reach.len() };
+    let (of_queries, of_keys) = ([sequence, queries, group], [sequence, reach, kv_head]);
+    let cut = |desc: &Desc, slices: [Slice; 3]| {
+        slices.into_iter().try_fold(*desc, |desc, slice| slice.of(&desc))
+    };
+    let mut inputs = Vec::new();
+    for (index, slices) in [of_queries, of_keys, of_keys].into_iter().enumerate() {
+        inputs.push(operands.patterns[index].view(&cut(desc(index), slices)?)?);
+    }
+    inputs.push(mask);
+    Ok(Part { op: masked.into(), inputs, output: cut(operands.outputs[0].desc(), of_queries)? })
+}
