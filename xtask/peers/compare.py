@@ -29,7 +29,8 @@ def log(message: str) -> None:
 
 def environment(scratch: str) -> dict[str, str]:
     """This process's environment, with a pack's loader and wheels put first."""
-    env = {"XDG_RUNTIME_DIR": scratch, **os.environ}
+    # The figures are those of Lanefold's defaults, unless the variable asks for a tuning file.
+    env = {"XDG_RUNTIME_DIR": scratch, "LANEFOLD_TUNING": "off", **os.environ}
 
     def prepend(variable: str, folder: Path | str) -> None:
         env[variable] = os.pathsep.join(filter(None, [str(folder), env.get(variable)]))
@@ -84,7 +85,7 @@ def arguments() -> argparse.Namespace:
     add("filters", nargs="*", metavar="FILTER", help="part of a benchmark's name; any may match")
     add("--lanefold", default=str(HERE / "lanefold"), help="the binary to time")
     add("--quick", action="store_true", help="time fewer batches of every contender")
-    add("--baseline", action="store_true", help="add a column for the `baseline` profile")
+    add("--baseline", action="store_true", help="add columns for the `baseline` profile")
     add("--compile-all", action="store_true", help="time torch.compile on more than the gate")
     add("--json", type=Path, help="also write every figure to this file")
     return parser.parse_intermixed_args()

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Time fewer batches of every contender: good for tuning, not for quoting
     #[arg(long, conflicts_with = "pack")]
     quick: bool,
-    /// Add a column for Lanefold under the `baseline` profile
+    /// Add columns for Lanefold under the `baseline` profile
     #[arg(long, conflicts_with = "pack")]
     baseline: bool,
     /// Time torch.compile on every row that PyTorch runs, not only the gate's

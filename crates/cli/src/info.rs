@@ -54,7 +54,7 @@ pub(crate) fn main(target: &Target, format: Format) -> Result<()> {
             None if target.names_an_adapter() => continue,
             None => {
                 let options = GpuOptions::new().adapter(index.to_string()).profile(target.profile);
-                options.open_blocking().map(|gpu| gpu.caps().clone())
+                options.untuned().open_blocking().map(|gpu| gpu.caps().clone())
             }
         };
         adapters.push(Entry::new(index, adapter, caps));

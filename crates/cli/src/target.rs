@@ -1,5 +1,7 @@
+use std::path::PathBuf;
+
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use lanefold::{Device, Gpu, GpuOptions, Profile, Result};
+use lanefold::{Device, GpuOptions, Profile, Result};
 
 /// Which device a command uses.
 #[derive(clap::Args)]
@@ -24,6 +26,10 @@ pub(crate) struct Target {
     )]
     #[arg(value_parser = profile_parser())]
     pub profile: Profile,
+
+    /// The file of tuned variants, `default` for the user's own, or `off` [env: LANEFOLD_TUNING]
+    #[arg(long, global = true, value_name = "FILE|default|off")]
+    tuning: Option<PathBuf>,
 }
 
 fn profile_parser() -> impl TypedValueParser<Value = Profile> {
@@ -42,13 +48,19 @@ impl Target {
         !self.is_cpu() && !self.device.eq_ignore_ascii_case("gpu")
     }
 
-    pub(crate) fn open_gpu(&self) -> Result<Gpu> {
-        let options = GpuOptions::new().profile(self.profile);
+    pub(crate) fn options(&self) -> GpuOptions {
+        let mut options = GpuOptions::new().profile(self.profile);
+        if let Some(file) = &self.tuning {
+            options = options.tuning_file(file);
+        }
         if self.names_an_adapter() { options.adapter(&self.device) } else { options }
-            .open_blocking()
     }
 
     pub(crate) fn open(&self) -> Result<Device> {
-        if self.is_cpu() { Ok(Device::cpu()) } else { self.open_gpu().map(Device::new) }
+        if self.is_cpu() {
+            Ok(Device::cpu())
+        } else {
+            self.options().open_blocking().map(Device::new)
+        }
     }
 }

@@ -12,10 +12,10 @@ use crate::{
 /// On one device a plan depends on nothing else, so a call is the key to cache it by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Call {
-    op: Op,
-    input_count: usize,
+    pub(crate) op: Op,
+    pub(crate) input_count: usize,
     /// Inputs, then outputs, each with the index of the first operand in its buffer.
-    operands: Vec<(Desc, usize)>,
+    pub(crate) operands: Vec<(Desc, usize)>,
 }
 
 /// One way to run a call.

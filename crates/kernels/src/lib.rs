@@ -41,6 +41,7 @@ pub mod runtime;
 mod sequence;
 mod softmax;
 mod sort;
+mod tuning;
 
 pub use call::{Call, Variant};
 pub use caps::{Caps, Profile, SubgroupSizes};

@@ -16,6 +16,7 @@ use crate::memory::{Block, Lease, Memory};
 use crate::pipelines::Pipelines;
 use crate::poller::Poller;
 use crate::stream::Stream;
+use crate::tuning::Tuning;
 use crate::{Adapter, AdapterKind, GpuOptions, Stats, caps, driver};
 
 const MAX_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -30,6 +31,7 @@ pub struct Gpu {
     id: BackendId,
     adapter: Adapter,
     pub(crate) caps: Caps,
+    tuning: Tuning,
     plans: Mutex<LruCache<PlanKey, Arc<Plan>, FxBuildHasher>>,
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
@@ -56,6 +58,7 @@ impl Gpu {
         let memory = Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes));
         Ok(Self {
             id: BackendId::unique(),
+            tuning: options.load_tuning(&adapter),
             plans: Mutex::new(LruCache::with_hasher(MAX_PLANS, FxBuildHasher)),
             pipelines: Pipelines::new(options.max_pipelines),
             stream: Mutex::new(Stream::new(context.clone(), &caps, max_batch_traffic)?),
@@ -75,9 +78,14 @@ impl Gpu {
 
     /// What kernels may use, after the profile and the self-check.
     ///
-    /// With a [`Call`], it tells which variants there are and which one [`Backend::run`] takes.
+    /// With a [`Call`], it tells which variants there are.
     pub fn caps(&self) -> &Caps {
         &self.caps
+    }
+
+    /// The variant that [`Backend::run`] takes for a call: a tuned one, or else the planner's first.
+    pub fn variant_of(&self, call: &Call) -> Result<String> {
+        Ok(self.plan(call.clone(), None)?.variant().into())
     }
 
     /// Hits and misses of the caches, and counts of work.
@@ -118,7 +126,7 @@ impl Gpu {
         }
         let plan = Arc::new(match variant {
             Some(variant) => key.0.plan_variant(&self.caps, variant)?,
-            None => key.0.plan(&self.caps)?,
+            None => self.tuning.plan(&key.0, &self.caps)?,
         });
         self.plans.lock().put(key, Arc::clone(&plan));
         Ok(plan)

@@ -30,9 +30,14 @@ mod self_check;
 mod stats;
 mod stream;
 mod transfer;
+mod tuning;
 
 pub use adapter::{Adapter, AdapterKind, adapters};
 pub use gpu::Gpu;
 pub use lanefold_kernels::{Caps, Profile};
 pub use options::GpuOptions;
 pub use stats::{CacheStats, Stats};
+// For `lanefold tune`, which writes the file that this crate reads.
+#[cfg(not(target_family = "wasm"))]
+#[doc(hidden)]
+pub use tuning::{TunedDevice, TuningFile};

@@ -1,9 +1,14 @@
 use std::num::NonZeroUsize;
+#[cfg(not(target_family = "wasm"))]
+use std::path::PathBuf;
 
 use lanefold_core::Result;
 use lanefold_kernels::{Caps, Profile, SubgroupSizes};
 
-use crate::{Gpu, adapter};
+use crate::tuning::Tuning;
+#[cfg(not(target_family = "wasm"))]
+use crate::tuning::{TunedDevice, locate};
+use crate::{Adapter, Gpu, adapter};
 
 /// How to open a [`Gpu`].
 #[derive(Clone, Debug)]
@@ -13,10 +18,12 @@ pub struct GpuOptions {
     profile: Profile,
     distrust_subgroup_size: bool,
     pub(crate) max_pipelines: NonZeroUsize,
+    #[cfg(not(target_family = "wasm"))]
+    tuning_file: Option<PathBuf>,
 }
 
 impl GpuOptions {
-    /// The best adapter, with all that it can do.
+    /// The best adapter, with all that it can do, and any variants that `lanefold tune` saved for it.
     pub fn new() -> Self {
         let max_pipelines = const { NonZeroUsize::new(1024).unwrap() };
         Self {
@@ -24,6 +31,8 @@ impl GpuOptions {
             profile: Profile::Native,
             distrust_subgroup_size: false,
             max_pipelines,
+            #[cfg(not(target_family = "wasm"))]
+            tuning_file: None,
         }
     }
 
@@ -66,6 +75,40 @@ impl GpuOptions {
     #[cfg(not(target_family = "wasm"))]
     pub fn open_blocking(&self) -> Result<Gpu> {
         pollster::block_on(self.open())
+    }
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl GpuOptions {
+    /// Loads tuned variants from this file, in place of the one that `LANEFOLD_TUNING` names or the user's own.
+    ///
+    /// As in that variable, `off` means no file and `default` the user's own. A file that cannot be used
+    /// is ignored, with a warning through `tracing`.
+    pub fn tuning_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { tuning_file: Some(path.into()), ..self }
+    }
+
+    /// Loads no tuning file, so that the planner's own choices stand.
+    pub fn untuned(self) -> Self {
+        self.tuning_file("off")
+    }
+
+    /// The file that would be loaded, for `lanefold tune`.
+    #[doc(hidden)]
+    pub fn tuning_path(&self) -> Option<PathBuf> {
+        locate(self.tuning_file.clone())
+    }
+
+    pub(crate) fn load_tuning(&self, adapter: &Adapter) -> Tuning {
+        let device = TunedDevice::new(adapter, self.profile);
+        self.tuning_path().map(|path| Tuning::load(&path, &device)).unwrap_or_default()
+    }
+}
+
+#[cfg(target_family = "wasm")]
+impl GpuOptions {
+    pub(crate) fn load_tuning(&self, _: &Adapter) -> Tuning {
+        Tuning::default()
     }
 }
 

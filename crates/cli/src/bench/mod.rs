@@ -22,16 +22,17 @@ use crate::report::{Format, progress};
 use crate::target::Target;
 use report::{Report, Row};
 use round::Rounds;
-use shape::Shape;
-use stock::Stock;
-use timer::{Pace, Timer};
-use workload::Workload;
+pub(crate) use shape::Shape;
+pub(crate) use staged::{REUSE_BYTES, Staged, compile};
+pub(crate) use stock::Stock;
+pub(crate) use timer::{Pace, Timer};
+pub(crate) use workload::Workload;
 
 /// Far above any cache, so that the copy shows the speed of memory.
 const COPY_BYTES: u64 = 1 << 30;
 
 /// Sizes shrink by this much where a CPU does the work.
-const SOFTWARE_SHRINK: u64 = 256;
+pub(crate) const SOFTWARE_SHRINK: u64 = 256;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,7 +42,7 @@ pub(crate) struct Args {
     /// Time a call of your own, such as matmul/512x2048x8192/f16; may be repeated
     #[arg(long = "shape", value_name = "NAME")]
     shapes: Vec<Shape>,
-    /// Time every valid variant, in the planner's order
+    /// Time every valid variant: the one in use, and then the rest in the planner's order
     #[arg(long)]
     variants: bool,
     /// Like --variants, but only the first N of each benchmark

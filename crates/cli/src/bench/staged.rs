@@ -19,20 +19,20 @@ pub(crate) const REUSE_BYTES: u64 = 500_000_000;
 const MAX_SETS: u64 = 2048;
 
 /// A workload's operands on a device.
-pub(super) struct Staged<'a> {
+pub(crate) struct Staged<'a> {
     workload: &'a Workload,
     device: Device,
     /// Calls take these in turn, so that none finds its operands in the cache.
     sets: Vec<Operands>,
     /// Of the first set.
     samples: Vec<Sample>,
-    /// The valid ones, best first. The CPU has none.
+    /// The valid ones: the one in use, and then the rest, best first. The CPU has none.
     pub variants: Vec<String>,
 }
 
 impl<'a> Staged<'a> {
     /// At least `reuse_bytes` of traffic will pass between two uses of a byte.
-    pub(super) fn new(workload: &'a Workload, stock: &mut Stock, reuse_bytes: u64) -> Result<Self> {
+    pub(crate) fn new(workload: &'a Workload, stock: &mut Stock, reuse_bytes: u64) -> Result<Self> {
         let count = match workload.measure {
             Measure::HostTime => 1,
             _ => reuse_bytes.div_ceil(workload.traffic).min(MAX_SETS),
@@ -43,12 +43,14 @@ impl<'a> Staged<'a> {
             let call = Call::on_views(&workload.op, &sets[0].inputs, &sets[0].outputs);
             let all = call.variants(gpu.caps())?.into_iter();
             variants.extend(all.filter(|it| it.rejection.is_none()).map(|it| it.name));
+            let in_use = gpu.variant_of(&call)?;
+            variants.sort_by_key(|name| *name != in_use);
         }
         Ok(Self { workload, device, samples: Sample::all(workload, &sets[0])?, sets, variants })
     }
 
     /// Runs the variant of this rank on the operands whose turn it is.
-    pub(super) fn run(&self, rank: usize, turn: usize) -> lanefold::Result<()> {
+    pub(crate) fn run(&self, rank: usize, turn: usize) -> lanefold::Result<()> {
         let (op, Operands { inputs, outputs, .. }) =
             (&self.workload.op, &self.sets[turn % self.sets.len()]);
         // The first is not forced, so that it is timed the way that users reach it.
@@ -58,7 +60,7 @@ impl<'a> Staged<'a> {
         }
     }
 
-    pub(super) fn check(&self, rank: usize) -> Result<()> {
+    pub(crate) fn check(&self, rank: usize) -> Result<()> {
         self.samples.iter().try_for_each(|sample| sample.poison(&self.device))?;
         self.run(rank, 0)?;
         let compare = |sample: &Sample| sample.compare(&self.device);
@@ -66,7 +68,7 @@ impl<'a> Staged<'a> {
     }
 
     /// Seconds a call.
-    pub(super) fn time(&self, rank: usize, timer: &mut Timer) -> Result<f64> {
+    pub(crate) fn time(&self, rank: usize, timer: &mut Timer) -> Result<f64> {
         if self.workload.measure == Measure::HostTime {
             let tensor = |view: &View| Tensor::from_view(&self.device, view.clone());
             let inputs: Vec<_> = self.sets[0].inputs.iter().map(tensor).collect();

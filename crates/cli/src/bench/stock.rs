@@ -25,7 +25,7 @@ pub(super) struct Operands {
     pub outputs: Vec<View>,
 }
 
-pub(super) struct Stock {
+pub(crate) struct Stock {
     device: Device,
     tiles: HashMap<(Data, DType), Arc<Array>>,
     /// By kind, and by number within the kind.
@@ -45,7 +45,7 @@ impl Taken {
 }
 
 impl Stock {
-    pub(super) fn new(device: &Device) -> Self {
+    pub(crate) fn new(device: &Device) -> Self {
         Self { device: device.clone(), tiles: HashMap::new(), buffers: HashMap::new() }
     }
 
@@ -57,7 +57,7 @@ impl Stock {
         self.buffers.values().map(Buffer::len).sum()
     }
 
-    pub(super) fn drop_buffers(&mut self) {
+    pub(crate) fn drop_buffers(&mut self) {
         self.buffers.clear();
     }
 

@@ -18,7 +18,7 @@ const HOST_CALLS: u32 = 4096;
 
 /// How long a [`Timer`] spends on a call.
 #[derive(Clone, Copy)]
-pub(super) struct Pace {
+pub(crate) struct Pace {
     warm_up: Duration,
     /// The warm-up for arithmetic, which takes seconds to bring a card to its power limit.
     heat_up: Duration,
@@ -32,16 +32,16 @@ impl Pace {
         Self { warm_up: Duration::from_millis(600), heat_up: Duration::from_secs(2), batches: 51 };
 
     /// For a sweep of many variants. It does not outlast a dip.
-    pub(super) const QUICK: Self =
+    pub(crate) const QUICK: Self =
         Self { heat_up: Self::STEADY.warm_up, batches: 7, ..Self::STEADY };
 
     /// For a CPU, which has no clocks to raise.
-    pub(super) const BRIEF: Self =
+    pub(crate) const BRIEF: Self =
         Self { warm_up: Duration::ZERO, heat_up: Duration::ZERO, batches: MIN_BATCHES };
 }
 
 /// Times calls by the wall clock, as the median over batches.
-pub(super) struct Timer {
+pub(crate) struct Timer {
     device: Device,
     pace: Pace,
     /// When the device last ended a spell of steady work, and of which kind.
@@ -49,7 +49,7 @@ pub(super) struct Timer {
 }
 
 impl Timer {
-    pub(super) fn new(device: &Device, pace: Pace) -> Self {
+    pub(crate) fn new(device: &Device, pace: Pace) -> Self {
         Self { device: device.clone(), pace, busy_until: None }
     }
 

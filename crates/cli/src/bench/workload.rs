@@ -1,6 +1,7 @@
 use lanefold::op::Precision;
 use lanefold::{DType, Op, Result};
 use lanefold_core::{Desc, Layout};
+use lanefold_kernels::Call;
 
 use super::data::Data;
 use super::sample::Cut;
@@ -89,6 +90,11 @@ impl Workload {
     pub(super) fn with_arithmetic(self, rows: usize, flops: f64) -> Self {
         let measure = if rows > FEW_ROWS { Measure::Arithmetic } else { Measure::Bandwidth };
         Self { measure, flops, ..self }
+    }
+
+    pub(crate) fn call(&self) -> Call {
+        let inputs: Vec<_> = self.inputs.iter().map(|input| input.desc).collect();
+        Call::new(&self.op, &inputs, &self.outputs)
     }
 
     /// The precision that the call uses, if its op has a choice.

@@ -1,5 +1,7 @@
 //! The `lanefold` binary, run as a user runs it.
 
+mod tune;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -16,6 +18,7 @@ fn lanefold(args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lanefold"));
     command
         .args(args.split_whitespace())
+        .env("LANEFOLD_TUNING", "off")
         .env_remove("LANEFOLD_DEVICE")
         .env_remove("LANEFOLD_PROFILE");
     command
