@@ -1,5 +1,8 @@
 //! On Linux, a machine with no GPU driver gets Mesa's lavapipe, which runs Vulkan on the CPU.
 
+use std::env::consts::ARCH;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
@@ -28,6 +31,14 @@ pub(crate) fn ensure_driver(sh: &Shell) -> Result<()> {
 /// Makes sure of lavapipe, on Linux, even beside a GPU.
 pub(crate) fn ensure_lavapipe(sh: &Shell) -> Result<()> {
     ensure_adapter(sh, "lavapipe adapter", |name| name.starts_with("llvmpipe"))
+}
+
+/// The manifest of a lavapipe that has cooperative matrices, which most systems' own is too old for.
+pub(crate) fn lavapipe_with_matrices(sh: &Shell) -> Result<PathBuf> {
+    let prefix = crate::conda::install(sh, "mesa-lavapipe", "26.2")?;
+    let manifest = prefix.join(format!("share/vulkan/icd.d/lvp_icd.{ARCH}.json"));
+    ensure!(manifest.is_file(), "lavapipe has no manifest at {}", manifest.display());
+    Ok(manifest)
 }
 
 fn ensure_adapter(sh: &Shell, wanted: &str, will_do: fn(&str) -> bool) -> Result<()> {

@@ -1,0 +1,32 @@
+//! Programs from conda-forge, for when a system's own are too old.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// They take the same arguments.
+const CLIENTS: &[&str] = &["micromamba", "mamba", "conda"];
+
+/// The prefix of an environment under the target folder that holds this version of a package.
+pub(crate) fn install(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
+    let root = crate::work_dir(sh, "conda")?;
+    let prefix = root.join(format!("{package}-{version}"));
+    // It holds the prefix, as an environment that is moved or copied still points at its old place.
+    let stamp = prefix.join("installed");
+    if sh.read_file(&stamp).is_ok_and(|text| prefix == *text) {
+        return Ok(prefix);
+    }
+    let runs = |client: &&&str| sh.cmd(client).arg("--version").quiet().output().is_ok();
+    let client = CLIENTS.iter().find(runs).with_context(|| {
+        format!(
+            "{package} {version} comes from conda-forge, so put micromamba, mamba or conda on PATH"
+        )
+    })?;
+    eprintln!("Installing {package} {version} from conda-forge, under {}.", root.display());
+    sh.remove_path(&prefix)?;
+    let spec = format!("{package}={version}");
+    cmd!(sh, "{client} create --yes --quiet --prefix {prefix} --override-channels --channel conda-forge {spec}").run()?;
+    sh.write_file(stamp, prefix.to_string_lossy().as_bytes())?;
+    Ok(prefix)
+}
