@@ -5,6 +5,7 @@ mod errors;
 mod gate;
 mod lanes;
 mod layouts;
+mod matrices;
 mod outside_backend;
 mod pitfalls;
 mod planner;
