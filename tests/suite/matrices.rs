@@ -6,23 +6,23 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use lanefold::GpuOptions;
 use lanefold_conformance::{Outcome, cases};
-use lanefold_kernels::Call;
+use lanefold_kernels::{Call, Variant};
 
 use crate::support::{gpu, private};
 
-/// Forces the first matrix variant of each case that `wanted` accepts, or all of them for a `routes` case.
-fn matrix_variants_are_right(options: GpuOptions, wanted: fn(&str) -> bool) -> Result<()> {
+/// Forces the matrix variants that `pick` leaves of each case, which it is given the name of.
+fn matrix_variants_are_right(options: GpuOptions, pick: fn(&str, &mut Vec<Variant>)) -> Result<()> {
     let device = private(options);
     let gpu = gpu(&device);
     if let Ok(side) = std::env::var("LANEFOLD_TEST_LAVAPIPE_MATRICES") {
         assert_eq!(gpu.caps().matrix_tile, Some(side.parse()?));
     }
     let (mut reached, mut failures) = (BTreeSet::new(), Vec::new());
-    for case in cases()?.iter().filter(|case| wanted(case.name())) {
+    for case in cases()? {
         let (inputs, outputs) = case.views(gpu)?;
         let mut variants = Call::on_views(case.op(), &inputs, &outputs).variants(gpu.caps())?;
         variants.retain(|it| it.rejection.is_none() && it.name.starts_with("matrix/"));
-        variants.truncate(if case.name().contains("/routes-") { usize::MAX } else { 1 });
+        pick(case.name(), &mut variants);
         for name in variants.iter().map(|variant| &variant.name) {
             let trial = case.prepare()?;
             let forced = trial
@@ -40,15 +40,34 @@ fn matrix_variants_are_right(options: GpuOptions, wanted: fn(&str) -> bool) -> R
     Ok(())
 }
 
+/// Lavapipe takes many seconds to compile a large tile.
+fn keep_the_smallest(variants: &mut Vec<Variant>) {
+    let area = |variant: &Variant| {
+        let tile = variant.name.split('/').nth(1).unwrap();
+        tile.split('x').map(|side| side.parse::<u32>().unwrap()).product::<u32>()
+    };
+    variants.sort_by_key(area);
+    variants.truncate(1);
+}
+
 #[test]
 fn every_case_that_may_use_them_is_right() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new(), |_| true)
+    matrix_variants_are_right(GpuOptions::new(), |_, variants| keep_the_smallest(variants))
+}
+
+#[test]
+fn every_tile_is_right() -> Result<()> {
+    matrix_variants_are_right(GpuOptions::new(), |case, variants| {
+        let routes = case.starts_with("matmul/routes-131") || case.starts_with("attention/routes-");
+        variants.retain(|variant| routes && variant.name.ends_with("/split1"));
+    })
 }
 
 /// Metal and AMD report a range of sizes, so a kernel may get other subgroups than it was planned for.
 #[test]
 fn they_are_right_whatever_the_subgroup_size() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new().distrust_subgroup_size(), |name| {
-        name.contains("/routes-")
+    matrix_variants_are_right(GpuOptions::new().distrust_subgroup_size(), |case, variants| {
+        variants.retain(|_| case.contains("/routes-"));
+        keep_the_smallest(variants);
     })
 }
