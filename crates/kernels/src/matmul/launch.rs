@@ -153,8 +153,7 @@ fn launch_piece(
     };
     let (input, weights, program) =
         (side(0, None), side(1, quant), Program::new(planner, epilogue, operands[0].dtype)?);
-    if matches!(&variant.kernel, Kernel::Tile(tile) if matches!(tile.engine, Engine::Matrix { .. }))
-    {
+    if matches!(variant.kernel, Kernel::Tile(_)) {
         planner.pin(&mut operands, &["input", "weights"]);
     }
     let bytes: u64 = operands.iter().map(Operand::bytes_across).sum();

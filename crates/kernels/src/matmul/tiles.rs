@@ -19,10 +19,9 @@ const MATRIX_RATE: f64 = 1.05e6;
 /// A tile's lines of each factor, its depth, a lane's sums, copies in workgroup memory, and relative speed.
 const SCALAR_TILES: &[([u32; 2], u32, [u32; 2], u32, f64)] = &[
     ([128, 128], 16, [8, 8], 2, 1.0),
-    ([128, 128], 16, [16, 8], 2, 0.99),
-    ([128, 128], 16, [8, 8], 1, 0.92),
-    ([128, 128], 8, [8, 8], 2, 0.9),
-    ([128, 64], 16, [8, 8], 1, 0.9),
+    ([128, 128], 16, [8, 8], 1, 0.89),
+    ([128, 64], 16, [8, 8], 1, 0.85),
+    ([128, 128], 8, [8, 8], 2, 0.7),
     ([64, 64], 16, [8, 4], 1, 0.7),
     ([32, 32], 16, [4, 4], 1, 0.4),
     ([16, 128], 16, [4, 4], 1, 0.4),
@@ -30,11 +29,11 @@ const SCALAR_TILES: &[([u32; 2], u32, [u32; 2], u32, f64)] = &[
 
 /// In fragments, a tile and a subgroup's part of it. Then the tiles fetched at once, and relative speed.
 const MATRIX_TILES: &[([u32; 2], [u32; 2], u32, f64)] = &[
-    ([16, 8], [4, 4], 2, 1.0),
-    ([16, 8], [4, 4], 1, 0.96),
-    ([8, 16], [4, 4], 1, 0.95),
-    ([8, 12], [4, 3], 1, 0.9),
-    ([8, 8], [4, 4], 1, 0.9),
+    ([8, 8], [4, 4], 1, 1.0),
+    ([16, 8], [4, 4], 1, 0.98),
+    ([8, 16], [4, 4], 1, 0.96),
+    ([16, 8], [4, 4], 2, 0.92),
+    ([8, 12], [4, 3], 1, 0.87),
     ([4, 8], [2, 4], 2, 0.6),
     ([4, 4], [2, 2], 2, 0.45),
     ([2, 8], [2, 2], 2, 0.35),
@@ -160,9 +159,9 @@ impl Tile {
             };
             let bytes = 2 * (staged(forms[0], lines[0]) + staged(forms[1], lines[1]))
                 + 4 * parts * side * side;
-            // A burst of words that are wider than f16 would not fit a lane's registers.
-            let narrow = forms.iter().all(|form| form.word == 8 && !form.quantised);
-            let speed = if burst > 1 && !narrow { 0.8 * speed } else { speed };
+            // Factors that must be converted favour a tall tile, and leave no registers for a burst.
+            let converts = forms.iter().any(|form| form.word < 8 || form.quantised);
+            let speed = if converts && (burst > 1 || tile[0] < 16) { 0.9 * speed } else { speed };
             let (engine, products_per_microsecond) =
                 (Engine::Matrix { matrices, burst }, speed * MATRIX_RATE);
             let tile = Self {
