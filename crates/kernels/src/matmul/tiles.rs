@@ -16,8 +16,11 @@ use crate::planner::{Verdict, require};
 const SCALAR_RATE: f64 = 0.16e6;
 const MATRIX_RATE: f64 = 1.05e6;
 
+/// Down and along.
+type Sides = [u32; 2];
+
 /// A tile's lines of each factor, its depth, a lane's sums, copies in workgroup memory, and relative speed.
-const SCALAR_TILES: &[([u32; 2], u32, [u32; 2], u32, f64)] = &[
+const SCALAR_TILES: &[(Sides, u32, Sides, u32, f64)] = &[
     ([128, 128], 16, [8, 8], 2, 1.0),
     ([128, 128], 16, [8, 8], 1, 0.89),
     ([128, 64], 16, [8, 8], 1, 0.85),
@@ -28,7 +31,7 @@ const SCALAR_TILES: &[([u32; 2], u32, [u32; 2], u32, f64)] = &[
 ];
 
 /// In fragments, a tile and a subgroup's part of it. Then the tiles fetched at once, and relative speed.
-const MATRIX_TILES: &[([u32; 2], [u32; 2], u32, f64)] = &[
+const MATRIX_TILES: &[(Sides, Sides, u32, f64)] = &[
     ([8, 8], [4, 4], 1, 1.0),
     ([16, 8], [4, 4], 1, 0.98),
     ([8, 16], [4, 4], 1, 0.96),
@@ -44,10 +47,10 @@ const MATRIX_DEPTH: u32 = 32;
 #[derive(Clone, Copy)]
 pub(super) struct Tile {
     /// Of the input and of the weights.
-    pub lines: [u32; 2],
+    pub lines: Sides,
     depth: u32,
     /// The sums of one lane, or of one subgroup.
-    sums: [u32; 2],
+    sums: Sides,
     pub engine: Engine,
     pub workgroup: u32,
     pub products_per_microsecond: f64,
