@@ -1,14 +1,19 @@
 //! Tensors above the binding limit, in layouts that make a window hard to find.
 
-use lanefold::{DType, Profile};
-use lanefold_conformance::{Case, Entry, entries, example};
-use lanefold_core::Layout;
-use lanefold_kernels::Caps;
+use lanefold::op::Attention;
+use lanefold::{DType, Op, Profile};
+use lanefold_conformance::{Case, Entry, Operand, entries, example};
+use lanefold_core::{Desc, Layout};
+use lanefold_kernels::{Call, Caps};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::support::{assert_passes, call_of, seeded, shared};
+
+fn floats(shape: &[usize]) -> lanefold::Result<Operand> {
+    Desc::contiguous(DType::F32, shape).map(Operand::new)
+}
 
 /// Stores the axes in the order of their `keys`.
 fn shuffled(layout: &Layout, keys: &[u8]) -> lanefold::Result<Layout> {
@@ -100,6 +105,67 @@ fn lines_that_span_more_than_a_binding_are_right() -> anyhow::Result<()> {
             &Case::new(name.into(), op, inputs, outputs)?,
             shared(Profile::Tiny).backend(),
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn large_products_are_planned_in_little_scratch() -> anyhow::Result<()> {
+    let mut baseline = Caps::baseline();
+    baseline.buffer_bytes = 1 << 30;
+    let nvidia = Caps::preset("nvidia")?;
+    let plain = |dtype, shape: &[usize]| Desc::contiguous(dtype, shape).unwrap();
+    let (half, single) =
+        (|shape: &[usize]| plain(DType::F16, shape), |shape: &[usize]| plain(DType::F32, shape));
+    let turned = Desc::new(DType::F32, Layout::contiguous(&[4, 12])?.transpose(0, 1)?);
+    let (long, cache) = (half(&[1, 131_072, 32, 128]), half(&[1, 131_072, 8, 128]));
+    let calls: [(_, _, &[_], Vec<_>, u64); _] = [
+        (&baseline, "matmul", &[], vec![half(&[1024, 4096]), half(&[4096, 32_000])], 160),
+        (&baseline, "matmul", &[], vec![turned, single(&[4, 3_000_000])], 1),
+        (
+            &baseline,
+            "dequantize",
+            &[("format", "q8_0")],
+            vec![plain(DType::U8, &[34 * 1_250_000])],
+            0,
+        ),
+        (&baseline, "attention", &[], vec![half(&[1, 1, 32, 128]), cache, cache], 520),
+        (&nvidia, "attention", &[("causal", "true")], vec![long, cache, cache], 0),
+    ];
+    for (caps, name, attrs, inputs, mebibytes) in calls {
+        let op = Op::parse(name, attrs, |_| false)?;
+        let plan = Call::new(&op, &inputs, &op.infer(&inputs)?).plan(caps)?;
+        assert!(
+            plan.scratch().iter().sum::<u64>() <= mebibytes << 20,
+            "{name}: {:?}",
+            plan.scratch()
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn heads_that_interleave_over_more_than_a_binding_are_right() -> anyhow::Result<()> {
+    // Few keys for many queries, and then the reverse, keep the work small.
+    for (tokens, keys) in [(2100, 3), (1, 2100)] {
+        let operand = |len| floats(&[1, len, 8, 16]);
+        let inputs = vec![operand(tokens)?, operand(keys)?, operand(keys)?];
+        let case =
+            Case::new("attention".into(), Attention::new().into(), inputs, vec![operand(tokens)?])?;
+        assert_passes(&case, shared(Profile::Tiny).backend());
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_with_empty_inputs_is_as_on_the_cpu() -> anyhow::Result<()> {
+    let operand = |len, size| floats(&[2, len, 2, size]);
+    for (keys, size) in [(5, 0), (0, 8), (0, 0)] {
+        let mask = floats(&[3, keys])?;
+        let inputs = vec![operand(3, size)?, operand(keys, size)?, operand(keys, 4)?, mask];
+        let op = Op::parse("attention", &[], |name| name == "mask")?;
+        let case = Case::new("attention".into(), op, inputs, vec![operand(3, 4)?])?;
+        assert_passes(&case, shared(Profile::Native).backend());
     }
     Ok(())
 }

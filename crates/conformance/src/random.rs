@@ -16,6 +16,7 @@ pub(crate) const FAMILY: Family = Family {
 
 #[rustfmt::skip]
 const CASES: &[Row] = &[
+    ("normal", "one-word", "f32 bf16", &[2], "", Ok),
     ("uniform normal", "wide-seed", ALL, &[7, 1001], "seed=18364758544493064720", Ok),
     ("uniform", "rank-0", "f32", &[], "", Ok),
     ("uniform", "empty", "f32", &[3, 0], "", Ok),

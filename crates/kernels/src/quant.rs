@@ -122,7 +122,14 @@ fn expand(
     operands: Vec<Operand>,
     window: Option<(&Operand, u32)>,
 ) -> Result<()> {
-    let (outer, pieces) = (operands[0].axes.len() - 1, operands[0].inner().len / PIECE);
+    // A block is a row of its own, so that a window may end after any.
+    let (outer, pieces) = (operands[0].axes.len(), format.block_len() / PIECE);
+    let blocks = operands[0].inner().len / format.block_len();
+    let in_blocks = |operand: Operand| match operand.name {
+        "index" => operand.insert(outer - 1, Axis::repeat(blocks)),
+        _ => operand.clone().split(outer - 1, operand.inner().len / blocks),
+    };
+    let operands = operands.into_iter().map(in_blocks).collect();
     let workgroup = Fold::large_workgroup(planner.caps);
     let max_lanes = planner.max_workgroups().saturating_mul(workgroup.into()).min(1 << 27);
     for part in planner.split(operands, outer, max_lanes / pieces as u64)? {

@@ -11,6 +11,7 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
     caps.subgroups = SubgroupSizes::new(info.subgroup_min_size, widest)
         .filter(|_| features.contains(Features::SUBGROUP));
     caps.browser = info.backend == wgpu::Backend::BrowserWebGpu;
+    caps.capped_loops = info.device_type == wgpu::DeviceType::Cpu;
     caps.f16 = features.contains(Features::SHADER_F16);
     // No API reports these. The self-check withdraws one where it is untrue.
     caps.exact_f16_pack = true;

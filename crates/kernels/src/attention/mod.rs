@@ -1,13 +1,13 @@
 //! Attention with an online softmax, so that no matrix of scores is ever stored.
 
+mod heads;
 mod merge;
 mod variant;
 
 use lanefold_core::op::{Attention, Precision};
-use lanefold_core::{DType, Result, Scalar};
+use lanefold_core::{DType, Result};
 use serde::Serialize;
 
-use crate::map::fill;
 use crate::planner::{
     Axis, LaunchBuilder, MAX_LAUNCH_PRODUCTS, Operand, PRODUCTS_PER_BYTE, Planner,
 };
@@ -64,45 +64,20 @@ pub(crate) fn plan(
 ) -> Result<()> {
     planner.untangle(&mut operands, |_| false)?;
     let last = operands.len() - 1;
-    if operands[1].axes[usize::from(!op.offsets)].len == 0 {
-        return fill(planner, &operands[last], Scalar::Float(0.0));
-    }
     for index in [0, 1, 2, last].into_iter().filter(|_| op.offsets) {
         operands[index].axes.insert(0, Axis::UNIT);
     }
+    let scale = op.scale(operands[0].inner().len);
+    heads::replace_empty(planner, &mut operands)?;
     let (query, key) = (&operands[0], &operands[1]);
     let [batch, tokens, heads, size] = std::array::from_fn(|axis| query.axes[axis].len);
     let (keys, kv_heads, value_size) = (key.axes[1].len, key.axes[2].len, operands[2].inner().len);
     let group = heads / kv_heads;
-    if size == 0 {
-        return Err(planner.unsupported("its heads are empty"));
-    }
     if (tokens * group).max(keys) > MAX_TOKENS {
         return Err(planner.unsupported(format!("it has over {MAX_TOKENS} queries or keys")));
     }
     let may_narrow = op.precision(query.dtype, key.dtype) == Precision::Fast;
     let word = widest_word(key).min(1 << (size | value_size).trailing_zeros().min(3));
-
-    let outer = [batch, kv_heads, group];
-    let by_head = |operand: Operand| {
-        let operand = match operand.name {
-            "key" | "value" => operand.index_along(1, &[]).insert(2, Axis::UNIT).in_words(word),
-            "query" | "output" => operand.index_along(1, &[]).split(1, group).in_words(word),
-            "mask" => {
-                operand.broadcast(&[batch, heads, tokens, keys]).index_along(2, &[]).split(1, group)
-            }
-            "sink" => operand.split(0, group).insert(2, Axis::UNIT),
-            "lengths" => Operand {
-                axes: vec![operand.inner(), Axis::UNIT, Axis::UNIT, Axis::UNIT],
-                ..operand
-            },
-            _ => operand,
-        };
-        let shape = [&outer[..], &[operand.inner().len]].concat();
-        Operand { across: Axis::new(operand.across.len, operand.across.stride), ..operand }
-            .broadcast(&shape)
-    };
-    let mut operands: Vec<_> = operands.into_iter().map(by_head).collect();
 
     let sequences = operands.iter().find(|it| it.name == "offsets").map(|it| it.inner().len - 1);
     let reach = op.window.unwrap_or(MAX_TOKENS).min(MAX_TOKENS);
@@ -110,11 +85,13 @@ pub(crate) fn plan(
         kv_heads: batch * kv_heads,
         queries: tokens * group,
         sequences: sequences.unwrap_or(1).max(1),
-        keys: keys.min(2 * reach + variant::MAX_BLOCK),
+        keys: keys.clamp(1, 2 * reach + variant::MAX_BLOCK),
         size,
         value_size,
         word,
-        whole_words: operands[1..3].iter().all(|operand| operand.has_whole_words(word)),
+        whole_words: operands[1..3]
+            .iter()
+            .all(|it| it.clone().broadcast(&it.shape()).has_whole_words(word)),
         may_narrow,
     };
     let variant = planner.choose(sizes.variants(planner.caps))?;
@@ -123,20 +100,23 @@ pub(crate) fn plan(
         op,
         variant: &variant,
         sizes: &sizes,
-        scaling: Scaling { scale: op.scale(size), early },
+        scaling: Scaling { scale, early },
         sequences,
         reach,
     };
-    if variant.splits == 1 {
-        return run.launch(planner, operands);
-    }
-
-    let output = operands.pop().expect("there is an output");
-    let sink = operands.iter().position(|it| it.name == "sink").map(|index| operands.remove(index));
-    let partials = merge::Partials::new(planner, &output, variant.splits)?;
-    operands.extend(partials.to_write(word));
-    run.launch(planner, operands)?;
-    partials.merge(planner, output, sink, run.scaling)
+    heads::with_heads_in_reach(planner, operands, |planner, operands| {
+        let mut operands = heads::by_head(operands, word);
+        if variant.splits == 1 {
+            return run.launch(planner, operands);
+        }
+        let output = operands.pop().expect("there is an output");
+        let sink =
+            operands.iter().position(|it| it.name == "sink").map(|index| operands.remove(index));
+        let partials = merge::Partials::new(planner, &output, variant.splits)?;
+        operands.extend(partials.to_write(word));
+        run.launch(planner, operands)?;
+        partials.merge(planner, output, sink, run.scaling)
+    })
 }
 
 struct Run<'a> {
@@ -158,7 +138,7 @@ impl Run<'_> {
             (operands[0].across.len, operands[1].across.len, variant.block());
         let blocks_of =
             |group: usize| (tokens * group).div_ceil(block) + self.sequences.unwrap_or(0);
-        let products = (block * sizes.keys * (sizes.size + sizes.value_size)) as u64;
+        let products = block as u64 * sizes.keys as u64 * (sizes.size + sizes.value_size) as u64;
         let max_blocks =
             (MAX_LAUNCH_PRODUCTS / products).min(planner.max_workgroups() / variant.splits as u64);
         let (max_blocks, group) = (max_blocks.max(1) as usize, operands[0].axes[2].len);

@@ -22,7 +22,7 @@ const DECODED_QUERIES: usize = 8;
 const DECODE_WORKGROUPS: &[usize] = &[512, 1024, 2048];
 const PREFILL_WORKGROUPS: &[usize] = &[256];
 
-/// The fewest keys that are worth a partial result, and the most that llvmpipe's cap on loops allows.
+/// The fewest keys that are worth a partial result, and the most that capped loops allow.
 const SPLIT_KEYS: [usize; 2] = [128, 1 << 16];
 
 /// Queries in a lane's registers and values of each, best first. With subgroups, a fold is cheap.
@@ -236,10 +236,11 @@ impl Sizes {
         let blocks =
             self.queries.div_ceil(Variant { kernel, splits: 1 }.block()).max(self.sequences);
         let [fewest, most] = SPLIT_KEYS;
-        let in_a_binding = largest_window(caps) as usize / (8 * self.queries * self.value_size);
+        let needed = if caps.capped_loops { self.keys.div_ceil(most) } else { 1 };
+        let in_a_binding = (largest_window(caps) / 8) as usize / self.queries / self.value_size;
         let wanted =
             (workgroups / (self.kv_heads * blocks)).min(self.keys / fewest).min(in_a_binding);
-        Variant { kernel, splits: (1 << wanted.max(1).ilog2()).max(self.keys.div_ceil(most)) }
+        Variant { kernel, splits: (1 << wanted.max(1).ilog2()).max(needed) }
     }
 
     fn lanes(&self, caps: &Caps, [queries, values]: [u32; 2], decodes: bool) -> (Kernel, Verdict) {

@@ -20,6 +20,8 @@ pub struct Caps {
     pub exact_f16_pack: bool,
     /// Whether `fma` is fused and flushes subnormal arguments, which the quick way to round to bf16 needs.
     pub exact_bf16_pack: bool,
+    /// Whether a lane's loops silently end after 65,535 trips, as llvmpipe's do.
+    pub capped_loops: bool,
     /// The side of the largest cooperative matrix with f16 operands and f32 sums.
     pub matrix_tile: Option<u32>,
     /// Bytes of parameters that can go by immediates.

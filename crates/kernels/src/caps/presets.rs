@@ -13,6 +13,7 @@ const BASELINE: Caps = Caps {
     f16: false,
     exact_f16_pack: false,
     exact_bf16_pack: false,
+    capped_loops: false,
     matrix_tile: None,
     immediate_bytes: 0,
     workgroup_lanes: 256,
@@ -71,7 +72,15 @@ const PRESETS: &[(&str, Caps)] = &[
     ("intel", Caps { subgroups: SubgroupSizes::new(8, 32), binding_alignment: 64, ..NATIVE }),
     ("apple", APPLE),
     ("adreno", ADRENO),
-    ("lavapipe", Caps { subgroups: SubgroupSizes::new(8, 8), binding_bytes: 128 * MIB, ..NATIVE }),
+    (
+        "lavapipe",
+        Caps {
+            subgroups: SubgroupSizes::new(8, 8),
+            capped_loops: true,
+            binding_bytes: 128 * MIB,
+            ..NATIVE
+        },
+    ),
     (
         "browser",
         Caps { subgroups: SubgroupSizes::new(4, 128), browser: true, f16: true, ..BASELINE },

@@ -49,6 +49,7 @@ impl Profile {
             Self::Native => caps,
             Self::Baseline => Caps {
                 browser: caps.browser,
+                capped_loops: caps.capped_loops,
                 // No features: any device that passes the self-check has them.
                 exact_f16_pack: caps.exact_f16_pack,
                 exact_bf16_pack: caps.exact_bf16_pack,

@@ -11,6 +11,7 @@ use crate::quant::with_whole_rows;
 use crate::rows::widest_word;
 
 /// Lines along the inner axis: [.., lines, depth], or if quantised [.., lines, bytes].
+#[derive(Clone)]
 pub(super) struct Factor {
     pub data: Operand,
     pub scales: Option<Operand>,
@@ -36,11 +37,13 @@ pub(super) struct Form {
 }
 
 impl Factor {
-    pub(super) fn dense(planner: &Planner<'_>, data: Operand) -> Self {
+    /// `lines_in_reach` is how many of its lines the other operands let one launch take.
+    pub(super) fn dense(planner: &Planner<'_>, data: Operand, lines_in_reach: usize) -> Self {
         let data = data.clone().broadcast(&data.shape());
         let (word, turned) = (widest_word(&data), data.clone().transposed());
         let crosswise = turned.has_whole_words(word)
             && turned.inner().len > vector::MAX_LINES
+            && lines_in_reach >= 2 * word as usize
             && planner.steps_in_window(&data, data.inner()) >= DEPTH_UNIT;
         let words = match data.has_whole_words(word) {
             true => Some(Words::Lengthwise),
@@ -79,6 +82,12 @@ impl Factor {
         };
         self.data.name = name;
         Ok(self)
+    }
+
+    /// Of a dense factor.
+    pub(super) fn some_lines(&self, start: usize, len: usize) -> Self {
+        let data = self.data.clone().narrow(self.data.axes.len() - 2, start, len);
+        Self { data, ..self.clone() }
     }
 
     /// The data and any scales for `values` of the inner axis.

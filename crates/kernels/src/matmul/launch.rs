@@ -158,7 +158,8 @@ fn launch_piece(
     }
     let bytes: u64 = operands.iter().map(Operand::bytes_across).sum();
     let (mut launch, addressing, rows) = planner.address(operands)?;
-    let products = u64::from(rows) * (height * width * span.min(depth)) as u64;
+    let products =
+        [height, width, span.min(depth)].iter().fold(u64::from(rows), |all, &len| all * len as u64);
     launch.traffic = bytes + products / PRODUCTS_PER_BYTE;
     for (name, value) in [("height", height), ("width", width), ("depth", depth), ("span", span)] {
         launch.param(name, value as u32);

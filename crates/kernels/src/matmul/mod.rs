@@ -7,21 +7,26 @@ mod tiles;
 mod variant;
 mod vector;
 
+use std::ops::Range;
+
 use lanefold_core::op::{Matmul, Precision, Reduction};
 use lanefold_core::{DType, Result, Scalar};
 
 use crate::map::{self, Formula};
-use crate::planner::{Operand, Planner};
+use crate::planner::{Axis, Operand, Planner};
 use crate::reduce::reduce;
 use factor::Factor;
 use launch::{PRODUCT, Target};
-use variant::Problem;
+use variant::{Problem, Variant};
 
 /// Any part of the inner axis starts at a multiple of this, and so at a whole block, word and tile.
 const DEPTH_UNIT: usize = 256;
 
 /// Keeps a lane's loop within the 65,535 trips that llvmpipe allows.
 const MAX_DEPTH: usize = 1 << 16;
+
+/// Partial sums are taken a band of rows at a time, to keep their scratch within this.
+const MAX_PARTIAL_BYTES: u64 = 128 << 20;
 
 pub(crate) fn plan(
     planner: &mut Planner<'_>,
@@ -37,9 +42,7 @@ pub(crate) fn plan(
     let mut output = operands.pop().expect("there is an output").written_as("output");
     let extras = operands.split_off(op.factors());
     let steps = op.epilogue_steps(extras.iter().map(|extra| extra.dtype))?;
-    let product = Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) };
-    let mut epilogue =
-        Formula::new(steps, [vec![product.clone()], extras].concat(), &output.shape());
+    let mut epilogue = Formula::new(steps, [vec![product()], extras].concat(), &output.shape());
 
     let (dtypes, depth) = ([0, 1].map(|index| operands[index].dtype), operands[0].inner().len);
     if depth == 0 {
@@ -48,10 +51,15 @@ pub(crate) fn plan(
         return finish(planner, epilogue, &zero, &output);
     }
     let scales = operands.get(2).cloned();
-    let mut input = Factor::dense(planner, operands[0].clone());
+    let [rows, columns] = [2, 1].map(|from_end| {
+        let axis = output.axes.len() - from_end;
+        let shaped = epilogue.inputs.iter().chain([&output]);
+        shaped.map(|it| planner.steps_in_window(it, it.axes[axis])).fold(usize::MAX, usize::min)
+    });
+    let mut input = Factor::dense(planner, operands[0].clone(), rows);
     let mut weights = match op.format {
         Some(format) => Factor::quantised(operands[1].clone(), format, scales),
-        None => Factor::dense(planner, operands[1].clone().transposed()),
+        None => Factor::dense(planner, operands[1].clone().transposed(), columns),
     };
     if op.format.is_none()
         && weights.lines() <= vector::MAX_LINES
@@ -76,48 +84,79 @@ pub(crate) fn plan(
     let variant = planner.choose(problem.variants(planner.caps))?;
     let factors = [input.prepare(planner, "input")?, weights.prepare(planner, "weights")?];
 
-    // Each part of the inner axis has sums of its own, if there are several or the epilogue cannot be fused.
     let span = problem.depth.div_ceil(variant.splits).next_multiple_of(DEPTH_UNIT);
     let windows = (0..depth).step_by(reach).map(|start| start..depth.min(start + reach));
-    let parts: usize = windows.clone().map(|window| window.len().div_ceil(span)).sum();
-    let (mut shape, part_axis) = (output.shape(), output.axes.len() - 2);
-    let fused = parts == 1 && launch::can_fuse(planner.caps, &epilogue, shape.len());
-    let whole = output.clone().split(part_axis, shape[part_axis]);
-    if fused {
-        let target = Target { output: whole, epilogue };
+    let parts = Parts { variant: &variant, windows: windows.collect(), span };
+    let (height, row_axis) = (factors[0].lines(), output.axes.len() - 2);
+    if parts.count() == 1 && launch::can_fuse(planner.caps, &epilogue, output.axes.len()) {
+        let target = Target { output: output.split(row_axis, height), epilogue };
         return launch::launch(planner, &variant, &factors, 0..depth, span, target);
     }
-    shape.insert(part_axis, parts);
-    let (partials, mut done) = (planner.temporary(DType::F32, &shape)?, 0);
-    let plain = Formula::new(Matmul::new().epilogue_steps([])?, vec![product], &[]);
-    for window in windows {
-        let count = window.len().div_ceil(span);
-        let output = partials.written_as("output").narrow(part_axis, done, count);
-        launch::launch(
-            planner,
-            &variant,
-            &factors,
-            window,
-            span,
-            Target { output, epilogue: plain.clone() },
-        )?;
-        done += count;
+
+    let row_bytes = (output.len() / height) as u64 * parts.count() as u64 * 4;
+    let rows = (MAX_PARTIAL_BYTES / row_bytes / 8).max(1) as usize * 8;
+    for start in (0..height).step_by(rows) {
+        let len = rows.min(height - start);
+        let band = |operand: &Operand| operand.clone().narrow(row_axis, start, len);
+        let mut epilogue = epilogue.clone();
+        epilogue.inputs.iter_mut().for_each(|input| *input = band(input));
+        let factors = [factors[0].some_lines(start, len), factors[1].clone()];
+        let epilogue = op.epilogue().map(|_| epilogue);
+        planner.scoped(|planner| parts.add_up(planner, &factors, epilogue, &band(&output)))?;
+    }
+    Ok(())
+}
+
+/// Stands for the sums among an epilogue's inputs.
+fn product() -> Operand {
+    Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) }
+}
+
+/// The inner axis, in windows that each make a launch, and parts of those that each have sums of their own.
+struct Parts<'a> {
+    variant: &'a Variant,
+    windows: Vec<Range<usize>>,
+    span: usize,
+}
+
+impl Parts<'_> {
+    fn count(&self) -> usize {
+        self.windows.iter().map(|window| window.len().div_ceil(self.span)).sum()
     }
 
-    let add_up = |planner: &mut Planner<'_>, sums: &Operand| {
-        reduce(planner, Reduction::Sum, &partials, None, |axis| axis == part_axis, sums)
-    };
-    if op.epilogue().is_none() {
-        return add_up(planner, &whole);
+    /// Multiplies into scratch, and then adds the parts and applies the epilogue.
+    fn add_up(
+        &self,
+        planner: &mut Planner<'_>,
+        factors: &[Factor; 2],
+        epilogue: Option<Formula>,
+        output: &Operand,
+    ) -> Result<()> {
+        let (mut shape, part_axis) = (output.shape(), output.axes.len() - 2);
+        shape.insert(part_axis, self.count());
+        let (partials, mut done) = (planner.temporary(DType::F32, &shape)?, 0);
+        let plain = Formula::new(Matmul::new().epilogue_steps([])?, vec![product()], &[]);
+        for window in &self.windows {
+            let count = window.len().div_ceil(self.span);
+            let output = partials.written_as("output").narrow(part_axis, done, count);
+            let target = Target { output, epilogue: plain.clone() };
+            launch::launch(planner, self.variant, factors, window.clone(), self.span, target)?;
+            done += count;
+        }
+
+        let sum_into = |planner: &mut Planner<'_>, sums: &Operand| {
+            let sums = sums.clone().insert(part_axis, Axis::UNIT);
+            reduce(planner, Reduction::Sum, &partials, None, |axis| axis == part_axis, &sums)
+        };
+        let Some(epilogue) = epilogue else { return sum_into(planner, output) };
+        let mut sums = partials.clone();
+        sums.axes.remove(part_axis);
+        if self.count() > 1 {
+            sums = planner.temporary(DType::F32, &output.shape())?;
+            sum_into(planner, &sums)?;
+        }
+        finish(planner, epilogue, &sums, output)
     }
-    shape[part_axis] = 1;
-    let mut sums =
-        if parts == 1 { partials.clone() } else { planner.temporary(DType::F32, &shape)? };
-    if parts > 1 {
-        add_up(planner, &sums)?;
-    }
-    sums.axes.remove(part_axis);
-    finish(planner, epilogue, &sums, &output)
 }
 
 /// Applies the epilogue as a map of its own.

@@ -37,6 +37,10 @@ impl Planner<'_> {
                 copy(self, &operand, &scratch)?;
             }
         }
+        if !detours.is_empty() {
+            // An input that ran in place may be left in the buffer of another output.
+            self.untangle(&mut operands, |_| true)?;
+        }
         body(self, operands)?;
         detours.iter().try_for_each(|(scratch, output)| copy(self, scratch, output))
     }

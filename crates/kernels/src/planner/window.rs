@@ -106,7 +106,7 @@ impl Planner<'_> {
             // A round half keeps words and tiles whole.
             let half = (len / 2).next_multiple_of(if len > 1024 {
                 256
-            } else if len > 16 {
+            } else if len > 8 {
                 8
             } else {
                 1
