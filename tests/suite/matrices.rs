@@ -50,9 +50,14 @@ fn keep_the_smallest(variants: &mut Vec<Variant>) {
     variants.truncate(1);
 }
 
+/// A GPU meets every case with its matrices in `conformance`. Lavapipe has time only for a sample.
 #[test]
-fn every_case_that_may_use_them_is_right() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new(), |_, variants| keep_the_smallest(variants))
+fn a_sample_of_the_cases_is_right() -> Result<()> {
+    matrix_variants_are_right(GpuOptions::new(), |case, variants| {
+        let drawn = case.bytes().map(usize::from).sum::<usize>().is_multiple_of(8);
+        variants.retain(|_| drawn && !case.contains("/large"));
+        keep_the_smallest(variants);
+    })
 }
 
 #[test]
