@@ -32,6 +32,7 @@ mod matmul;
 mod norm;
 mod quant;
 mod random;
+mod record;
 mod reduce;
 mod rope;
 #[cfg(feature = "safetensors")]
@@ -56,6 +57,7 @@ pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
 pub use map::Operand;
 pub use matmul::{MatmulBuilder, Weight};
 pub use quant::QTensor;
+pub use record::*;
 pub use tensor::Tensor;
 pub use views::Indexer;
 

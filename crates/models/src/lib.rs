@@ -1,0 +1,8 @@
+//! Real models on [`lanefold`]'s tensors.
+
+pub mod checkpoint;
+pub mod decoder;
+pub mod encoder;
+pub mod experts;
+pub mod search;
+pub mod tokenizer;

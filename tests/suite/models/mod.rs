@@ -1,0 +1,5 @@
+mod checkpoints;
+mod decoders;
+mod encoders;
+mod experts;
+mod search;
