@@ -22,12 +22,20 @@ pub(crate) struct Pieces {
     /// From a piece's first run of values to its second.
     gap: u32,
     has_minimum: bool,
-    alignment: isize,
+    /// Neighbouring pieces that are fetched together: 1, 2 or 4.
+    strip: u32,
+    /// What the address of every block is a multiple of, up to the bytes of a strip.
+    alignment: u32,
 }
 
 impl Pieces {
-    /// `weights` must be the very view that the launch binds.
-    pub(crate) fn new(planner: &Planner<'_>, format: Quant, weights: &Operand) -> Result<Self> {
+    /// `weights` must be the very view that the launch binds. Its word becomes the alignment.
+    pub(crate) fn new(
+        planner: &Planner<'_>,
+        format: Quant,
+        strip: u32,
+        weights: &mut Operand,
+    ) -> Result<Self> {
         let (gap, has_minimum) = match format {
             Quant::Q8_0 | Quant::Q4_0 | Quant::Q5_0 => (16, false),
             Quant::Q4_K => (32, true),
@@ -39,8 +47,9 @@ impl Pieces {
         let outer = weights.axes.iter().rev().skip(1).chain([&weights.across]);
         let starts =
             outer.fold(weights.offset | block_bytes as isize, |all, axis| all | axis.stride);
-        let alignment = 1 << starts.trailing_zeros().min(2);
-        Ok(Self { name: format.name(), block_len, block_bytes, gap, has_minimum, alignment })
+        let alignment = (4 * strip).min(1 << starts.trailing_zeros());
+        weights.word = alignment;
+        Ok(Self { name: format.name(), block_len, block_bytes, gap, has_minimum, strip, alignment })
     }
 }
 
@@ -132,8 +141,8 @@ fn expand(
     let operands = operands.into_iter().map(in_blocks).collect();
     let workgroup = Fold::large_workgroup(planner.caps);
     let max_lanes = planner.max_workgroups().saturating_mul(workgroup.into()).min(1 << 27);
-    for part in planner.split(operands, outer, max_lanes / pieces as u64)? {
-        let quant = Pieces::new(planner, format, &part[1])?;
+    for mut part in planner.split(operands, outer, max_lanes / pieces as u64)? {
+        let quant = Pieces::new(planner, format, 1, &mut part[1])?;
         let index = window.and(part.last()).map(Operand::register);
         let weights = part[1].clone();
         let (mut launch, addressing, rows) = planner.address(part)?;

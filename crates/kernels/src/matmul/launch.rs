@@ -107,9 +107,9 @@ fn launch_piece(
 ) -> Result<()> {
     let (forms, at) = (factors.each_ref().map(Factor::form), piece[0].axes.len() - 3);
     let (height, width) = (piece[0].axes[at].len, piece[0].axes[at + 1].len);
-    let (words, most_stored) = match &variant.kernel {
-        Kernel::Vector(vector) => ([4, forms[1].word], vector.columns),
-        Kernel::Tile(tile) => (forms.map(|form| tile.word(form)), tile.word(forms[0]).max(4)),
+    let (words, strip, most_stored) = match &variant.kernel {
+        Kernel::Vector(vector) => ([4, forms[1].word], vector.pieces, vector.columns),
+        Kernel::Tile(tile) => (forms.map(|form| tile.word(form)), 1, tile.word(forms[0]).max(4)),
     };
 
     // Each operand keeps two of its last three axes: one across, and one along which its words run.
@@ -143,8 +143,10 @@ fn launch_piece(
         operand.word = word;
     }
 
-    let quant =
-        factors[1].format.map(|format| Pieces::new(planner, format, &operands[3])).transpose()?;
+    let quant = factors[1]
+        .format
+        .map(|format| Pieces::new(planner, format, strip, &mut operands[3]))
+        .transpose()?;
     let side = |index: usize, quant| Side {
         lengthwise: forms[index].lengthwise,
         quads: words[index] / 4,

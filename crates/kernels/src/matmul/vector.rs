@@ -20,16 +20,8 @@ const MAX_SUMS: u32 = 32;
 /// Lines of weights that a lane reads, its pieces of each at a time, and the most lanes to a line. Best first.
 const DENSE: &[[u32; 3]] =
     &[[2, 1, 256], [4, 1, 256], [4, 1, 128], [8, 1, 128], [2, 1, 64], [1, 1, 128]];
-const QUANTISED: &[[u32; 3]] = &[
-    [4, 2, 128],
-    [2, 2, 128],
-    [2, 2, 256],
-    [4, 1, 256],
-    [4, 1, 128],
-    [8, 2, 128],
-    [4, 4, 64],
-    [1, 1, 128],
-];
+const QUANTISED: &[[u32; 3]] =
+    &[[8, 4, 128], [4, 4, 64], [4, 2, 256], [2, 4, 64], [8, 2, 128], [4, 2, 128], [1, 2, 128]];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Vector {
@@ -37,7 +29,7 @@ pub(super) struct Vector {
     lines: u32,
     /// Lines of weights.
     pub columns: u32,
-    pieces: u32,
+    pub pieces: u32,
     pub fold: Fold,
 }
 
