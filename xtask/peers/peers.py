@@ -11,8 +11,8 @@ GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
 # ONNX Runtime chains its nodes, which takes a square weight and nothing after the product.
 CHAINED_MATMUL = (4096, 4096, 4096)
 
-# PyTorch has no kernel for mixed or quantised weights, nor one that skips keys outside a window.
-UNMATCHED_OPTIONS = {"weight", "window"}
+# PyTorch has no kernel for mixed or quantised weights, nor one that skips keys outside a window or mask.
+UNMATCHED_OPTIONS = {"weight", "window", "unmasked"}
 
 PRODUCTS = ("matmul", "attention")
 GATE = ("engram_gate",)

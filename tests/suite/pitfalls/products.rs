@@ -122,6 +122,21 @@ fn stale_slots_of_a_cache_do_not_leak() -> Result<()> {
     })
 }
 
+/// Nothing promises this of hidden NaNs, but they would show if their keys were walked.
+#[test]
+fn keys_that_a_mask_hides_at_either_end_are_skipped() -> Result<()> {
+    let device = shared(Profile::Native);
+    let shown = || (0..200).map(|key| (48..112).contains(&key));
+    let keys = upload(device, F16, &[1, 200, 1, 1], shown().map(|it| if it { 3.0 } else { NAN }));
+    let (keys, mask) = (keys.broadcast_to(&[1, 200, 1, 16])?.copy()?, Vec::from_iter(shown()));
+    let mask = Tensor::from_slice(device, &[200], &mask)?;
+    [1, 40].into_iter().try_for_each(|tokens| {
+        let query = filled(device, F16, &[1, tokens, 1, 16], 1.0);
+        let output = query.attention_builder(&keys, &keys).mask(&mask).run();
+        assert_values(output, repeat_n(3, tokens * 16))
+    })
+}
+
 #[test]
 fn tiles_do_not_depend_on_the_subgroup_size() -> Result<()> {
     on_every_device(|device| {

@@ -22,7 +22,7 @@ pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) -> Result<
     let [batch, heads, tokens, size] = shape.sizes(AXES)?;
     shape.sizes = vec![cut(batch), heads, cut(tokens), size];
     for (name, value) in &mut shape.options {
-        if name == "window" || name == "cache" {
+        if name == "window" || name == "cache" || name == "unmasked" {
             *value = cut(value.parse()?).to_string();
         }
     }
@@ -30,7 +30,7 @@ pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) -> Result<
 }
 
 pub(super) fn workload(shape: &Shape) -> Result<Workload> {
-    shape.allow(&["kv_heads=", "cache=", "kv=", "causal", "window=", "precision="])?;
+    shape.allow(&["kv_heads=", "cache=", "kv=", "causal", "window=", "unmasked=", "precision="])?;
     let [batch, heads, tokens, size] = shape.sizes(AXES)?;
     let (kv_heads, cache) = (shape.count("kv_heads")?.unwrap_or(heads), shape.count("cache")?);
     let keys = cache.unwrap_or(tokens);
@@ -40,16 +40,22 @@ pub(super) fn workload(shape: &Shape) -> Result<Workload> {
     let key = Input::normal(kv_dtype, &[batch, keys, kv_heads, size])?;
     let query = Input::normal(shape.dtype, &[batch, tokens, heads, size])?;
     let mut inputs = vec![query, key.clone(), key];
+    let unmasked = shape.count("unmasked")?;
+    if let Some(count) = unmasked {
+        let mask = (0..keys).map(|key| i64::from(key < count)).collect();
+        inputs.push(Input::new(Data::Listed(mask), DType::Bool, &[keys])?);
+    }
     if cache.is_some() {
         inputs.push(Input::new(Data::Listed(vec![keys as i64]), DType::I32, &[batch])?);
     }
     let mut op = *options(&Op::parse("attention", &shape.attrs(&["precision"]), |_| false)?)?;
     (op.causal, op.window) = (shape.option("causal").is_some(), shape.count("window")?);
-    op.lengths = cache.is_some();
+    (op.mask, op.lengths) = (unmasked.is_some(), cache.is_some());
 
     let workload = Workload::new("attention", op.into(), &inputs, Check::Parts(part))?;
     // Hidden keys count for nothing, so that skipping them shows in the time and not in the rate.
-    let pairs: f64 = (keys - tokens..keys).map(|at| visible(&op, at, keys).len() as f64).sum();
+    let seen = |at| visible(&op, at, unmasked.unwrap_or(keys).min(keys)).len() as f64;
+    let pairs: f64 = (keys - tokens..keys).map(seen).sum();
     Ok(workload.with_arithmetic(tokens, 4.0 * pairs * (batch * heads) as f64 * size as f64))
 }
 
@@ -60,7 +66,7 @@ fn options(op: &Op) -> Result<&Attention> {
 
 /// The keys that a query sees, which stands at key `at`.
 fn visible(op: &Attention, at: usize, keys: usize) -> Range<usize> {
-    let reach = op.window.unwrap_or(keys);
+    let reach = op.window.unwrap_or(at + keys);
     at.saturating_sub(reach)..keys.min(at + 1 + if op.causal { 0 } else { reach })
 }
 
@@ -78,7 +84,10 @@ fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
     let first = keys - tokens + queries.start;
     let seen: Vec<_> = (first..first + queries.len).map(|at| visible(op, at, keys)).collect();
     let reach = seen[0].start..seen[queries.len - 1].end;
-    let mask = seen.iter().flat_map(|seen| reach.clone().map(|key| seen.contains(&key)));
+    let given =
+        if op.mask { operands.patterns[3].view(desc(3))?.to_f64() } else { vec![1.0; keys] };
+    let sees = |seen: &Range<usize>, key| seen.contains(&key) && given[key] != 0.0;
+    let mask = seen.iter().flat_map(|seen| reach.clone().map(|key| sees(seen, key)));
     let mask = Array::from_values(DType::Bool, &[queries.len, reach.len()], mask)?;
     let mut masked = *op;
     (masked.mask, masked.causal, masked.window, masked.lengths) = (true, false, None, false);

@@ -47,8 +47,12 @@ fn products() -> Vec<String> {
         let weights = ["f16"].into_iter().chain(Quant::ALL.iter().map(|format| format.name()));
         weights.map(move |weight| format!("matmul/{rows}x4096x14336/f32/weight={weight}"))
     };
-    let prefill =
-        ["4x16x2048x64/f16", "4x16x2048x64/f16/causal", "1x32x4096x128/f16/kv_heads=8/causal"];
+    let prefill = [
+        "4x16x2048x64/f16",
+        "4x16x2048x64/f16/causal",
+        "4x16x2048x64/f16/unmasked=512",
+        "1x32x4096x128/f16/kv_heads=8/causal",
+    ];
     let windowed = |tokens| format!("attention/4x16x{tokens}x64/f16/window=128");
 
     let mut names = Vec::from(dense.map(|rest| format!("matmul/{rest}")));

@@ -63,6 +63,7 @@ const CASES: &[Row] = &[
 
     (OP, "bool-mask", "f16", &[2, 35, 2, 32], "mask", |it| bool_mask(it)?.shape("mask", &[2, 2, 35, 35])),
     (OP, "padding-mask", "f16", &[3, 130, 1, 32], "mask", |it| bool_mask(it)?.shape("mask", &[3, 1, 1, 130])?.compute("mask", padding)),
+    (OP, "routes-band-mask", "f16", &[1, 150, 2, 16], "mask", |it| keys(it, 300, 1)?.compute("mask", band)),
     (OP, "added-mask", "f32 f16", &[2, 20, 2, 32], "mask", |it| keys(it, 100, 1)?.compute("mask", |i, x| hide(i, x, HIDDEN))),
     (OP, "least-f32-mask", "f32 f16", &[1, 20, 2, 32], "mask", |it| keys(it, 100, 2)?.dtype("mask", F32)?.compute("mask", |i, x| hide(i, x, f32::MIN.into()))),
     (OP, "mask-of-heads-causal", "bf16", &[2, 33, 3, 16], "mask causal=true", |it| it.shape("mask", &[3, 33, 33])?.transpose("mask", 1, 2)),
@@ -112,6 +113,16 @@ fn bool_mask(attention: Draft) -> Result<Draft> {
 /// Of three sequences of 130 keys, one is full, one short and one empty.
 fn padding(index: usize, _: f64) -> f64 {
     f64::from(index < 130 + 37)
+}
+
+/// In rows of 300 keys, shows 20 that move along with the query, and the very last to query 140.
+fn band(index: usize, normal: f64) -> f64 {
+    let (query, key) = (index / 300, index % 300);
+    if (query + 47..query + 67).contains(&key) || (query, key) == (140, 299) {
+        normal
+    } else {
+        HIDDEN
+    }
 }
 
 /// In rows of 100 keys, hides all of row 3, the first 70 of row 5, and others at random.

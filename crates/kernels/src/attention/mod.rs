@@ -20,6 +20,9 @@ const HEAD_AXES: usize = 3;
 /// Kernels add a position, a reach and a count of keys in an i32.
 const MAX_TOKENS: usize = 1 << 28;
 
+/// Only the device knows a ragged batch's lengths. At worst a launch is this many times the usual bound.
+const MAX_RAGGED_EXCESS: usize = 16;
+
 /// For `attention/scores`.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct Problem {
@@ -81,11 +84,13 @@ pub(crate) fn plan(
 
     let sequences = operands.iter().find(|it| it.name == "offsets").map(|it| it.inner().len - 1);
     let reach = op.window.unwrap_or(MAX_TOKENS).min(MAX_TOKENS);
+    let in_reach = |keys: usize| keys.clamp(1, 2 * reach + variant::MAX_BLOCK);
     let sizes = Sizes {
         kv_heads: batch * kv_heads,
         queries: tokens * group,
         sequences: sequences.unwrap_or(1).max(1),
-        keys: keys.clamp(1, 2 * reach + variant::MAX_BLOCK),
+        keys: in_reach(keys),
+        usual_keys: in_reach(keys / sequences.unwrap_or(1).max(1)),
         size,
         value_size,
         word,
@@ -138,7 +143,8 @@ impl Run<'_> {
             (operands[0].across.len, operands[1].across.len, variant.block());
         let blocks_of =
             |group: usize| (tokens * group).div_ceil(block) + self.sequences.unwrap_or(0);
-        let products = block as u64 * sizes.keys as u64 * (sizes.size + sizes.value_size) as u64;
+        let seen = sizes.usual_keys.max(sizes.keys / MAX_RAGGED_EXCESS);
+        let products = block as u64 * seen as u64 * (sizes.size + sizes.value_size) as u64;
         let max_blocks =
             (MAX_LAUNCH_PRODUCTS / products).min(planner.max_workgroups() / variant.splits as u64);
         let (max_blocks, group) = (max_blocks.max(1) as usize, operands[0].axes[2].len);

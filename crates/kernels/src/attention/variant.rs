@@ -45,6 +45,8 @@ pub(super) struct Sizes {
     pub sequences: usize,
     /// The most that one workgroup's queries can see.
     pub keys: usize,
+    /// The same if a ragged batch's sequences were of one length.
+    pub usual_keys: usize,
     pub size: usize,
     pub value_size: usize,
     pub word: u32,
@@ -239,7 +241,7 @@ impl Sizes {
         let needed = if caps.capped_loops { self.keys.div_ceil(most) } else { 1 };
         let in_a_binding = (largest_window(caps) / 8) as usize / self.queries / self.value_size;
         let wanted =
-            (workgroups / (self.kv_heads * blocks)).min(self.keys / fewest).min(in_a_binding);
+            (workgroups / (self.kv_heads * blocks)).min(self.usual_keys / fewest).min(in_a_binding);
         Variant { kernel, splits: (1 << wanted.max(1).ilog2()).max(needed) }
     }
 
@@ -250,7 +252,7 @@ impl Sizes {
         let levels = if decodes { fold.rows.ilog2() } else { 0 };
         let [key, value] =
             [self.size, self.value_size].map(|size| Slices::new(size, self.word, lanes, levels));
-        let bytes = 16 * (queries * fold.slots + 1) + value.bytes();
+        let bytes = 16 * (queries * fold.slots + 2) + value.bytes();
         let verdict =
             require(wanted == lanes as usize, "a head is too large for a workgroup's registers")
                 .and(require(bytes <= caps.workgroup_bytes, "a workgroup has too little memory"));
@@ -273,7 +275,7 @@ impl Sizes {
         let (key, value) = (head(self.size), head(self.value_size));
         let held = queries.saturating_mul(size);
         let tiles = 2 * step * ((key.fragments + value.fragments).min(MAX_HELD) * side + 16);
-        let bytes = block * (4 * (step + 4) + 2 * (step + 8)) + tiles + 32;
+        let bytes = block * (4 * (step + 4) + 2 * (step + 8)) + tiles + 48;
         let verdict = require(self.may_narrow, "the precision is exact")
             .and(require(word >= 4 && self.whole_words, "heads are not aligned fours of values"))
             .and(require(held <= MAX_HELD, "a head is too large for a subgroup's registers"))
