@@ -9,12 +9,16 @@ use serde::Serialize;
 /// How a command prints its report.
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Format {
-    /// Print one JSON object instead of text
+    /// Print JSON instead of text
     #[arg(long, global = true)]
     json: bool,
 }
 
 impl Format {
+    pub(crate) fn is_json(self) -> bool {
+        self.json
+    }
+
     pub(crate) fn print(self, report: &(impl Display + Serialize)) -> Result<()> {
         let text =
             if self.json { serde_json::to_string_pretty(report)? } else { report.to_string() };

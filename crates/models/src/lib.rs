@@ -6,3 +6,5 @@ pub mod encoder;
 pub mod experts;
 pub mod search;
 pub mod tokenizer;
+
+pub use lanefold::{Error, Result};
