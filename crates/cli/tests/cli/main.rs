@@ -1,5 +1,6 @@
 //! The `lanefold` binary, run as a user runs it.
 
+mod embed;
 mod generate;
 mod tune;
 

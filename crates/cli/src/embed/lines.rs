@@ -1,0 +1,89 @@
+//! The texts of a file, one a line, read as they are needed.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// No model reads a thousandth of this, and an input with no line ends must not fill memory.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+/// Yields each line that is not blank, with its number.
+pub(super) struct Lines {
+    name: String,
+    reader: BufReader<Box<dyn Read>>,
+    /// How two bytes make a unit, if the text is UTF-16.
+    utf16: Option<fn([u8; 2]) -> u16>,
+    number: usize,
+}
+
+impl Lines {
+    pub(super) fn new(name: String, mut source: impl Read + 'static) -> Result<Self> {
+        let mut start = Vec::new();
+        source.by_ref().take(2).read_to_end(&mut start).with_context(|| name.clone())?;
+        let utf16: Option<fn([u8; 2]) -> u16> = match start[..] {
+            [0xff, 0xfe] => Some(u16::from_le_bytes),
+            [0xfe, 0xff] => Some(u16::from_be_bytes),
+            _ => None,
+        };
+        let reader =
+            BufReader::new(Box::new(io::Cursor::new(start).chain(source)) as Box<dyn Read>);
+        Ok(Self { name, reader, utf16, number: 0 })
+    }
+
+    fn next_text(&mut self) -> Result<Option<String>> {
+        loop {
+            self.number += 1;
+            let line = match self.utf16 {
+                Some(unit) => self.utf16_line(unit)?,
+                None => self.utf8_line()?,
+            };
+            if line.is_empty() {
+                return Ok(None);
+            }
+            ensure!(!line.contains('\0'), "{NUL}");
+            // Files that were joined have a byte-order mark on a later line too.
+            let text = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+            if !text.trim().is_empty() {
+                return Ok(Some(text.into()));
+            }
+        }
+    }
+
+    fn utf8_line(&mut self) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;
+        ensure!(!bytes.contains(&0), "{NUL}");
+        check_length(bytes.len())?;
+        String::from_utf8(bytes).ok().context("it is not valid UTF-8")
+    }
+
+    fn utf16_line(&mut self, unit: fn([u8; 2]) -> u16) -> Result<String> {
+        let (mut bytes, mut units) = (self.reader.by_ref().bytes(), Vec::new());
+        while units.last() != Some(&b'\n'.into()) {
+            let Some(first) = bytes.next().transpose()? else { break };
+            let Some(second) = bytes.next().transpose()? else {
+                bail!("it ends in the middle of a UTF-16 character")
+            };
+            units.push(unit([first, second]));
+            check_length(2 * units.len())?;
+        }
+        String::from_utf16(&units).ok().context("it is not valid UTF-16")
+    }
+}
+
+const NUL: &str =
+    "it has a NUL character, so the input is binary, or UTF-16 with no byte-order mark";
+
+fn check_length(bytes: usize) -> Result<()> {
+    ensure!(bytes <= MAX_LINE_BYTES, "it is longer than {} MiB", MAX_LINE_BYTES >> 20);
+    Ok(())
+}
+
+impl Iterator for Lines {
+    type Item = Result<(usize, String)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let text = self.next_text().with_context(|| format!("{}: line {}", self.name, self.number));
+        Some(text.transpose()?.map(|text| (self.number, text)))
+    }
+}
