@@ -18,6 +18,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers import TopKLogitsWarper, TopPLogitsWarper
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 FLOATS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
@@ -172,11 +173,11 @@ def activation(dtype, x, op, gated, function):
     case(gated, dtype, halves | biases, lambda g, v, a, b: function(g + a) * (v + b))
 
 
-def threefry(seed, count):
-    """Threefry-2x32-20 of the counters 0, 1 and so on."""
+def threefry(seed, count, second=0):
+    """Threefry-2x32-20 of the counters (0, second), (1, second) and so on."""
     keys = [seed % 2**32, seed >> 32]
     keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
-    a, b = (torch.arange(count) + keys[0]) % 2**32, torch.full([count], keys[1])
+    a, b = (torch.arange(count) + keys[0]) % 2**32, torch.full([count], (keys[1] + second) % 2**32)
     for step in range(20):
         turn = [13, 15, 26, 6, 17, 29, 16, 24][step % 8]
         a = (a + b) % 2**32
@@ -470,6 +471,46 @@ def attentions(dtype: torch.dtype) -> None:
     attention(operands([5], [7]) | offsets, ragged, causal=True)
 
 
+def samples(dtype: torch.dtype) -> None:
+    def sample(temperature: float, top_k: int, top_p: float) -> None:
+        def compute(logits: Any, counter: Any) -> Tensor:
+            if temperature == 0:
+                return logits.argmax(-1)
+            logits = TopKLogitsWarper(top_k or 9)(counter, logits / temperature)
+            logits = TopPLogitsWarper(top_p)(counter, logits)
+            # Differs: PyTorch has another generator, so this is the documented one.
+            words = threefry(5, logits.numel(), int(counter))[0].view(logits.shape)
+            return (logits - (-torch.log1p(-(words.double() + 0.5) / 2**32)).log()).argmax(-1)
+
+        attrs = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": 5}
+        case("sample", dtype, inputs, compute, {"output": torch.int64}, **attrs)
+
+    # Differs: ties go to the lowest token, where transformers keeps all or any. These have none.
+    logits = (torch.rand(40, 9).argsort() / 4 + torch.rand(40, 9) / 8).to(dtype)
+    inputs = {"input": logits, "counter": torch.tensor(77)}
+    for settings in [(0, 0, 1), (0.7, 0, 1), (2, 3, 1), (1.5, 0, 0.6), (1, 5, 0.7)]:
+        sample(*settings)
+
+
+def accumulations(dtype: torch.dtype) -> None:
+    def accumulate(x: Tensor, terms: Tensor, weights: Tensor) -> Tensor:
+        return x + torch.einsum("sbth,bts->bth", terms, weights)
+
+    shapes = {"input": (2, 3, 5), "terms": (4, 2, 3, 5), "weights": (2, 3, 4)}
+    case("accumulate", dtype, {name: random(dtype, *shapes[name]) for name in shapes}, accumulate)
+
+
+def scans() -> None:
+    def scan(table: Tensor, codes: Tensor, radii: Tensor | None = None) -> Tensor:
+        radii = (codes // 16).double() + 0.5 if radii is None else radii
+        bins = F.one_hot(codes.long().flatten(1) % 16, 16).double()
+        return torch.einsum("qpb,vpb,vp->qv", table, bins, radii.flatten(1))
+
+    inputs = {"table": torch.randn(2, 8, 16), "codes": random(torch.uint8, 5, 2, 4)}
+    case("polar_scan", torch.float32, inputs, scan)
+    case("polar_scan", torch.float32, inputs | {"radii": torch.rand(5, 2, 4)}, scan)
+
+
 def main():
     torch.manual_seed(1)
     torch.set_num_threads(1)
@@ -488,6 +529,10 @@ def main():
         attentions(dtype)
     for name in [*SCALE_OFFSETS, "mxfp4"]:
         quantised(name)
+    for dtype in FLOATS:
+        samples(dtype)
+        accumulations(dtype)
+    scans()
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")

@@ -31,15 +31,26 @@ pub(crate) enum Allowance {
 impl Allowance {
     /// For an op that adds up its float inputs. Terms may cancel, so the slack follows their magnitudes.
     pub(crate) fn for_sums(op: &Op, inputs: &[Array]) -> Result<Self> {
+        Self::of_magnitudes(op, inputs, FEW_ROUNDINGS).map(Self::Elements)
+    }
+
+    /// The same, for an op whose terms are products of its inputs.
+    pub(crate) fn for_sums_of_products(op: &Op, inputs: &[Array]) -> Result<Self> {
+        let totals = Self::of_magnitudes(op, inputs, 1.0)?.into_iter();
+        Ok(Self::Elements(totals.map(|total| total * FEW_ROUNDINGS).collect()))
+    }
+
+    /// The op's first output, with each float input replaced by its magnitude times `scale`, in f32.
+    fn of_magnitudes(op: &Op, inputs: &[Array], scale: f64) -> Result<Vec<f64>> {
         let magnitudes = inputs.iter().map(|input| {
             if !input.dtype().is_float() {
                 return Ok(input.clone());
             }
-            let values = input.values().map(|value| value.to_f64().abs() * FEW_ROUNDINGS);
+            let values = input.values().map(|value| value.to_f64().abs() * scale);
             Array::from_values(DType::F32, input.shape(), values)
         });
         let totals = lanefold_cpu::evaluate(op, &magnitudes.collect::<Result<Vec<_>>>()?)?;
-        Ok(Self::Elements(totals[0].to_f64()))
+        Ok(totals[0].to_f64())
     }
 }
 

@@ -24,6 +24,7 @@ mod trial;
 
 mod attention;
 mod engram;
+mod experts;
 mod index;
 mod join;
 mod map;
@@ -32,6 +33,8 @@ mod norm;
 mod random;
 mod reduce;
 mod rope;
+mod sample;
+mod search;
 mod sequence;
 mod softmax;
 mod sort;

@@ -35,6 +35,12 @@ const CASES: &[Row] = &[
     ("argsort topk", "many-short-rows", "f16", &[9001, 3], "", ties),
     ("topk", "1-of-50000", "f32", &[2, 50_000], "k=1", ties),
     ("topk", "50-of-50000", "f32 f16", &[2, 50_000], "k=50", Ok),
+    ("topk", "routes-100-of-9000", "f32", &[2, 9000], "k=100", ties),
+    ("topk", "routes-4-of-128", "f16", &[7, 128], "k=4", Ok),
+    ("topk", "100-of-200000", "f32", &[200_000], "k=100 largest=false", Ok),
+    ("topk", "short-last-chunk", "u32", &[3, 4099], "k=128", Ok),
+    // The best all fall to a few lanes, which fills the shortlist.
+    ("topk", "crowded-lanes", "i32", &[8192], "k=128", |it| it.fill("input", Fill::Integers(|i| -(i % 256)))),
     ("topk", "3000-of-5000", "i32", &[2, 5000], "k=3000 largest=false", ties),
     ("topk", "none", "f32", &[3, 5], "k=0", Ok),
     ("argsort", "empty", "f32", &[3, 0], "", Ok),

@@ -6,8 +6,8 @@ use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
 use crate::{Case, Operand};
 use crate::{
-    attention, engram, index, join, map, matmul, norm, random, reduce, rope, sequence, softmax,
-    sort,
+    attention, engram, experts, index, join, map, matmul, norm, random, reduce, rope, sample,
+    search, sequence, softmax, sort,
 };
 
 const FAMILIES: &[Family] = &[
@@ -17,12 +17,15 @@ const FAMILIES: &[Family] = &[
     join::FAMILY,
     sort::FAMILY,
     random::FAMILY,
+    sample::FAMILY,
     norm::FAMILY,
     softmax::FAMILY,
     rope::FAMILY,
     sequence::FAMILY,
     matmul::FAMILY,
     attention::FAMILY,
+    experts::FAMILY,
+    search::FAMILY,
     engram::FAMILY,
 ];
 
@@ -182,6 +185,7 @@ pub fn cases() -> Result<Vec<Case>> {
 ///
 /// For `where`, the dtype is that of the two inputs that it picks from. For `dequantize`, shape and dtype
 /// are those of the expanded values. A matmul's `other` is square, but has at most 4,096 columns.
+/// For `polar_scan`, the shape is [queries, .., pairs].
 pub fn example(op: &Op, shape: &[usize], dtype: DType) -> Result<Case> {
     Draft::new(op.clone(), Desc::contiguous(dtype, shape)?)?.finish(&spell(shape))
 }

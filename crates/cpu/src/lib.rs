@@ -5,6 +5,7 @@
 mod attention;
 mod backend;
 mod engram;
+mod experts;
 mod index;
 mod join;
 mod lines;
@@ -15,6 +16,8 @@ mod quant;
 mod random;
 mod reduce;
 mod rope;
+mod sample;
+mod search;
 mod sequence;
 mod softmax;
 mod sort;
@@ -49,6 +52,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Pad(pad) => join::pad(pad, &inputs[0], output),
         Op::Sort(sort) => return sort::sort(sort, &inputs[0]),
         Op::Random(random) => random::random(random),
+        Op::Sample(sample) => sample::sample(sample, inputs, output),
         Op::Norm(norm) => return norm::norm(norm, inputs),
         Op::Softmax(softmax) => softmax::softmax(softmax, inputs),
         Op::Rope(rope) => rope::rope(rope, inputs),
@@ -57,6 +61,8 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),
         Op::Dequantize(dequantize) => quant::dequantize(dequantize, inputs, output),
         Op::Attention(attention) => trace_attention(attention, inputs, output, |_, _| {}),
+        Op::Accumulate(_) => experts::accumulate(inputs),
+        Op::PolarScan(_) => search::polar_scan(inputs, output),
         Op::EngramGate(gate) => engram::gate(gate, inputs),
         _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
     };

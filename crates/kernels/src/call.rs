@@ -3,8 +3,8 @@ use lanefold_core::{Desc, Op, Result, View};
 use crate::planner::{Operand, Pick, Planner};
 use crate::{Caps, Fault, Plan, Source};
 use crate::{
-    attention, engram, index, join, map, matmul, norm, quant, random, reduce, rope, sequence,
-    softmax, sort,
+    attention, engram, experts, index, join, map, matmul, norm, quant, random, reduce, rope,
+    sample, search, sequence, softmax, sort,
 };
 
 /// An op with the layouts of its operands, and which of them share a buffer.
@@ -101,6 +101,7 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Pad(op) => join::plan_pad(planner, op, operands),
         Op::Sort(op) => sort::plan(planner, op, operands),
         Op::Random(op) => random::plan(planner, op, operands),
+        Op::Sample(op) => sample::plan(planner, op, operands),
         Op::Norm(op) => norm::plan(planner, op, operands),
         Op::Softmax(op) => softmax::plan(planner, op, operands),
         Op::Rope(op) => rope::plan(planner, op, operands),
@@ -109,6 +110,8 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Matmul(op) => matmul::plan(planner, op, operands),
         Op::Dequantize(op) => quant::plan_dequantize(planner, op, operands),
         Op::Attention(op) => attention::plan(planner, op, operands),
+        Op::Accumulate(_) => experts::plan_accumulate(planner, operands),
+        Op::PolarScan(op) => search::plan_scan(planner, op, operands),
         Op::EngramGate(op) => engram::plan_gate(planner, op, operands),
         _ => Err(planner.unsupported("there is no GPU kernel for it")),
     }

@@ -3,7 +3,7 @@ use lanefold_core::op::{Distribution, Random};
 use serde::Serialize;
 
 use crate::kernel::Spec;
-use crate::planner::{Operand, Planner, follow_memory};
+use crate::planner::{LaunchBuilder, Operand, Planner, follow_memory};
 use crate::rows::{Lanes, Words, widest_word};
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -32,8 +32,13 @@ pub(crate) fn plan(
     let word = widest_word(&operands[0]);
     operands.push(Operand::counter("index", &op.shape, |_| true));
     Words::new(follow_memory(operands)).plan(planner, word, &[], |launch, lanes| {
-        launch.param("seed_low", op.seed as u32);
-        launch.param("seed_high", (op.seed >> 32) as u32);
+        pass_seed(launch, op.seed);
         Draw { normal, precision, lanes }
     })
+}
+
+/// For `random/threefry`.
+pub(crate) fn pass_seed(launch: &mut LaunchBuilder, seed: u64) {
+    launch.param("seed_low", seed as u32);
+    launch.param("seed_high", (seed >> 32) as u32);
 }

@@ -24,6 +24,7 @@ mod device;
 mod display;
 mod element;
 mod engram;
+mod experts;
 mod index;
 mod join;
 mod kv_cache;
@@ -37,6 +38,8 @@ mod reduce;
 mod rope;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
+mod sample;
+mod search;
 mod sequence;
 mod softmax;
 mod sort;

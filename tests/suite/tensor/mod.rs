@@ -7,5 +7,6 @@ mod fuse;
 mod map;
 mod matmul;
 mod ops;
+mod sample;
 mod transfer;
 mod views;

@@ -5,6 +5,7 @@
 mod attention;
 mod attrs;
 mod engram;
+mod experts;
 mod index;
 mod join;
 mod map;
@@ -16,12 +17,15 @@ mod random;
 mod reduce;
 mod rope;
 mod rule;
+mod sample;
+mod search;
 mod sequence;
 mod softmax;
 mod sort;
 
 pub use attention::Attention;
 pub use engram::EngramGate;
+pub use experts::Accumulate;
 pub use index::{Gather, Scatter, ScatterKind};
 pub use join::{Concat, Pad};
 pub use map::{Binary, Expr, Map, Node, Step, Unary};
@@ -32,6 +36,8 @@ pub use quant::Dequantize;
 pub use random::{Distribution, Random};
 pub use reduce::{Cumsum, Reduce, Reduction};
 pub use rope::{Pairing, Rope};
+pub use sample::Sample;
+pub use search::PolarScan;
 pub use sequence::{Pool, Ragged};
 pub use softmax::Softmax;
 pub use sort::Sort;
@@ -71,8 +77,8 @@ macro_rules! ops {
 }
 
 ops!(
-    Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Norm, Softmax, Rope, Pool,
-    Ragged, Matmul, Dequantize, Attention, EngramGate
+    Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Sample, Norm, Softmax, Rope,
+    Pool, Ragged, Matmul, Dequantize, Attention, Accumulate, PolarScan, EngramGate
 );
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";
@@ -86,6 +92,7 @@ const FAMILIES: &[&[(&str, Parser)]] = &[
     join::PARSERS,
     sort::PARSERS,
     random::PARSERS,
+    sample::PARSERS,
     norm::PARSERS,
     softmax::PARSERS,
     rope::PARSERS,
@@ -93,6 +100,8 @@ const FAMILIES: &[&[(&str, Parser)]] = &[
     matmul::PARSERS,
     quant::PARSERS,
     attention::PARSERS,
+    experts::PARSERS,
+    search::PARSERS,
     engram::PARSERS,
 ];
 

@@ -60,6 +60,25 @@ impl Rows {
         planner.choose(self.tilings(planner.caps, folds).into_iter().flat_map(both).collect())
     }
 
+    /// Tilings of ragged rows that each have a workgroup, and so may branch round barriers. Most lanes first.
+    pub(crate) fn lone_tilings(
+        &self,
+        caps: &Caps,
+        word: u32,
+        folds: u32,
+    ) -> Vec<(Tiling, Verdict)> {
+        let word = if self.admit(word).is_ok() { word } else { 1 };
+        let length = (self.width / word as usize) as u64;
+        let words = Walk::size_class(length);
+        let most = words.min(caps.workgroup_lanes.into()).max(Fold::MIN_WORKGROUP.into()).ilog2();
+        let tiling = |lanes| {
+            let fold = Fold::new(caps, Route::preferred(caps, lanes), lanes, lanes);
+            let verdict = Walk::admit(length, lanes).and(fold.admit(caps, folds));
+            (Tiling { word, fold, walk: Walk::new(words, lanes, true) }, verdict)
+        };
+        (Fold::MIN_WORKGROUP.ilog2()..=most).rev().map(|log| tiling(1 << log)).collect()
+    }
+
     /// The tilings worth considering for a kernel that folds `folds` times, best first.
     ///
     /// The widest word that fits comes with every route and a spread of lane counts; the others once each.

@@ -1,8 +1,8 @@
-use lanefold_core::op::Sort;
+//! A stable merge sort.
+
 use lanefold_core::{DType, Result};
 use serde::Serialize;
 
-use crate::index::gather_elements;
 use crate::kernel::Spec;
 use crate::planner::{Operand, Planner, key_dtype, register};
 use crate::rows::{Lanes, Word, Words};
@@ -26,34 +26,8 @@ impl Spec for Merge {
     const TEMPLATE: &str = "sort/merge";
 }
 
-pub(crate) fn plan(planner: &mut Planner<'_>, op: &Sort, mut operands: Vec<Operand>) -> Result<()> {
-    planner.untangle(&mut operands, |_| false)?;
-    let (input, indices) = (&operands[0], &operands[operands.len() - 1]);
-    let axis = input.axis(op.axis);
-    argsort(planner, input, axis, op.descending, indices)?;
-    match op.k {
-        // Keys have lost the sign of a zero and the bits of a NaN, so the values come from the input.
-        Some(_) => gather_elements(planner, input, axis, indices, &operands[1]),
-        None => Ok(()),
-    }
-}
-
-/// Fills `indices`, which are i64, with the first of those that sort each line along `axis`.
-pub(crate) fn argsort(
-    planner: &mut Planner<'_>,
-    input: &Operand,
-    axis: usize,
-    descending: bool,
-    indices: &Operand,
-) -> Result<()> {
-    let lines =
-        vec![input.read_as("input").move_last(axis), indices.written_as("output").move_last(axis)];
-    planner.with_rows_in_reach(lines, |planner, lines| {
-        merge_runs(planner, lines[0].clone(), descending, &lines[1])
-    })
-}
-
-fn merge_runs(
+/// Fills `indices` with the first of those that sort each line of `keys`.
+pub(super) fn merge_runs(
     planner: &mut Planner<'_>,
     mut keys: Operand,
     descending: bool,
