@@ -134,6 +134,20 @@ fn tensors_run_on_it() -> Result<()> {
 }
 
 #[test]
+fn it_replays_with_no_code_of_its_own() -> Result<()> {
+    let device = Device::new(Plain::new(Fault::None));
+    let mut inputs = gate_inputs(&device, [1, 3, 2, 8], DType::F16);
+    let expected = gate(&inputs)?.read().wait();
+    let recording = device.record();
+    inputs[2] = recording.track(&inputs[2])?;
+    let output = gate(&inputs)?;
+    assert!(matches!(output.exp(), Err(Error::Unsupported { .. })));
+    recording.finish()?.replay()?;
+    assert_eq!(output.read().wait(), expected);
+    Ok(())
+}
+
+#[test]
 fn the_suite_catches_each_kind_of_fault() {
     let plain = gate_case([1, 3, 2, 8], DType::F32);
     let faint =

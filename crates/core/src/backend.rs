@@ -1,7 +1,7 @@
 use std::any::Any;
 use std::ops::Range;
 
-use crate::{Buffer, Desc, Op, Readback, Result, View};
+use crate::{Buffer, Command, Desc, Op, Prepared, Readback, Result, View};
 
 /// A device that holds memory and runs ops.
 ///
@@ -31,6 +31,23 @@ pub trait Backend: Any + Send + Sync {
     /// Only the outputs' elements change. An output may overlap inputs in any way: the result is as if
     /// every input were read first.
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()>;
+
+    /// Does once all that it can towards running `commands`, and runs none of them.
+    ///
+    /// The default only checks and keeps them. A back end that overrides it overrides [`replay`](Self::replay) too.
+    fn prepare(&self, commands: Vec<Command>) -> Result<Prepared> {
+        for command in &commands {
+            let [inputs, outputs] = command.descs();
+            self.supports(command.op(), &inputs, &outputs)?;
+        }
+        Ok(Prepared::listing(commands))
+    }
+
+    /// Has the effect of [`run`](Self::run) on each of the commands in turn, which is what the default calls.
+    fn replay(&self, program: &Prepared) -> Result<()> {
+        let mut commands = program.commands()?.iter();
+        commands.try_for_each(|it| self.run(it.op(), it.inputs(), it.outputs()))
+    }
 
     /// Completes when all earlier calls have, with the error of any that failed after it returned.
     fn sync(&self) -> Readback<()>;

@@ -58,6 +58,11 @@ impl Buffer {
         Arc::ptr_eq(&self.payload, &other.payload)
     }
 
+    /// How many handles name this memory, counting this one and those in views.
+    pub fn handles(&self) -> usize {
+        Arc::strong_count(&self.payload)
+    }
+
     /// Fails unless `range` lies within the buffer.
     pub fn check_range(&self, range: &Range<u64>) -> Result<()> {
         if range.start <= range.end && range.end <= self.len {

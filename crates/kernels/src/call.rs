@@ -44,6 +44,16 @@ impl Call {
         Self { op: op.clone(), input_count: inputs.len(), operands }
     }
 
+    /// What is called.
+    pub fn op(&self) -> &Op {
+        &self.op
+    }
+
+    /// The dtypes and layouts of the inputs.
+    pub fn inputs(&self) -> impl Iterator<Item = &Desc> {
+        self.operands[..self.input_count].iter().map(|(desc, _)| desc)
+    }
+
     /// Plans the first valid variant.
     pub fn plan(&self, caps: &Caps) -> Result<Plan> {
         self.plan_with(caps, Pick::First)

@@ -1,5 +1,7 @@
 //! The one way from a method of `Tensor` to a back end.
 
+use std::sync::Arc;
+
 use lanefold_core::View;
 
 use crate::{DType, Device, Error, Op, Result, Tensor};
@@ -22,9 +24,11 @@ impl Tensor {
 
     /// [`Tensor::apply`] on `device`, which an op with no inputs cannot do without.
     pub fn apply_on(device: &Device, op: &Op, inputs: &[&Self]) -> Result<Vec<Self>> {
+        let device = recording_or(device, op, inputs)?;
         let descs: Vec<_> = inputs.iter().map(|input| *input.view().desc()).collect();
         let alloc = |(index, desc)| {
-            Self::alloc(device, desc).map_err(|error| misfit(op.name(), op.outputs()[index], error))
+            Self::alloc_result(device, desc)
+                .map_err(|error| misfit(op.name(), op.outputs()[index], error))
         };
         let outputs: Vec<_> =
             op.infer(&descs)?.into_iter().enumerate().map(alloc).collect::<Result<_>>()?;
@@ -34,8 +38,15 @@ impl Tensor {
 
     /// Runs any op into existing tensors, which may be views and may overlap the inputs.
     pub fn apply_into(op: &Op, inputs: &[&Self], outputs: &[&Self]) -> Result<()> {
-        let backend = device_of(op, outputs)?.backend();
-        backend.run(op, &views(inputs.iter().copied()), &views(outputs.iter().copied()))
+        let device = recording_or(device_of(op, outputs)?, op, outputs)?;
+        let device = recording_or(device, op, inputs)?;
+        // Later ops on such an output would run at once, ahead of this one.
+        if device.recorder().is_some() && outputs.iter().any(|it| it.device().recorder().is_none())
+        {
+            let problem = "is recorded, so its outputs must be tracked by the recording";
+            return Err(Error::argument(op.name(), "it", problem));
+        }
+        device.backend().run(op, &views(inputs.iter().copied()), &views(outputs.iter().copied()))
     }
 
     /// [`Tensor::apply`] for an op with one output.
@@ -84,6 +95,24 @@ fn misfit(op: &'static str, output: &str, error: Error) -> Error {
 fn device_of<'a>(op: &Op, operands: &[&'a Tensor]) -> Result<&'a Device> {
     let missing = || Error::argument(op.name(), "it", "has no tensor to take its device from");
     operands.first().map(|operand| operand.device()).ok_or_else(missing)
+}
+
+/// The handle of the recording that any of `operands` is in, or else `device`.
+fn recording_or<'a>(
+    mut device: &'a Device,
+    op: &Op,
+    operands: &[&'a Tensor],
+) -> Result<&'a Device> {
+    for operand in operands {
+        match (device.recorder(), operand.device().recorder()) {
+            (None, Some(_)) => device = operand.device(),
+            (Some(ours), Some(theirs)) if !Arc::ptr_eq(ours, theirs) => {
+                return Err(Error::argument(op.name(), "it", "has operands in two recordings"));
+            }
+            _ => {}
+        }
+    }
+    Ok(device)
 }
 
 fn views<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<View> {

@@ -4,16 +4,21 @@ use std::sync::Arc;
 
 use lanefold_cpu::Cpu;
 
-use crate::{Backend, Readback, Result};
+use crate::record::Recorder;
+use crate::{Backend, Readback, Recording, Result};
 
 /// Where tensors live and ops run. Clones are cheap, and are the same device.
 #[derive(Clone)]
-pub struct Device(Arc<dyn Backend>);
+pub struct Device {
+    backend: Arc<dyn Backend>,
+    /// Set in the handle of a recording.
+    recorder: Option<Arc<Recorder>>,
+}
 
 impl Device {
     /// A device on any back end, such as a GPU opened with options, or one of your own.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Arc::new(backend))
+        Self { backend: Arc::new(backend), recorder: None }
     }
 
     /// The reference back end, which is exact and slow. Every call gives the same device.
@@ -31,19 +36,30 @@ impl Device {
         crate::GpuOptions::new().open_blocking().map(Self::new)
     }
 
-    /// The back end.
+    /// The back end. That of a [`Recording`]'s handle records what it is asked to run.
     pub fn backend(&self) -> &dyn Backend {
-        &*self.0
+        self.recorder().map_or(&*self.backend, |recorder| &**recorder)
     }
 
     /// The back end, if it is a `B`.
     pub fn downcast<B: Backend>(&self) -> Option<&B> {
-        (self.backend() as &dyn Any).downcast_ref()
+        (&*self.backend as &dyn Any).downcast_ref()
+    }
+
+    /// Starts to record ops, for a program that replays them. This handle goes on running its ops at once.
+    pub fn record(&self) -> Recording {
+        let recorder = Arc::new(Recorder::new(Arc::clone(&self.backend)));
+        Recording::new(Self { recorder: Some(Arc::clone(&recorder)), ..self.clone() }, recorder)
+    }
+
+    /// What takes this handle's ops, until its recording ends.
+    pub(crate) fn recorder(&self) -> Option<&Arc<Recorder>> {
+        self.recorder.as_ref().filter(|recorder| recorder.is_open())
     }
 
     /// Completes when all the work queued so far has.
     pub fn sync(&self) -> Readback<()> {
-        self.0.sync()
+        self.backend().sync()
     }
 
     /// Forgets an index that was out of range.
@@ -51,13 +67,13 @@ impl Device {
     /// A GPU finds one only after the op has returned, so it fails every read and sync until this is
     /// called. The output of that op is unspecified; other tensors are intact.
     pub fn clear_index_error(&self) -> Result<()> {
-        self.0.clear_index_error()
+        self.backend.clear_index_error()
     }
 }
 
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.backend, &other.backend)
     }
 }
 
@@ -65,7 +81,7 @@ impl Eq for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.name())
+        f.pad(&self.backend.name())
     }
 }
 

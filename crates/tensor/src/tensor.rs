@@ -17,11 +17,18 @@ pub struct Tensor {
 impl Tensor {
     /// A tensor whose elements are unspecified, to serve as an output.
     pub fn empty(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::alloc(device, Desc::contiguous(dtype, shape)?)
+        let desc = Desc::contiguous(dtype, shape)?;
+        let buffer = device.backend().alloc(desc.byte_span().end)?;
+        Ok(Self::from_view(device, View::new(buffer, desc)?))
     }
 
-    pub(crate) fn alloc(device: &Device, desc: Desc) -> Result<Self> {
-        let buffer = device.backend().alloc(desc.byte_span().end)?;
+    /// A tensor for the next op to write the whole of.
+    pub(crate) fn alloc_result(device: &Device, desc: Desc) -> Result<Self> {
+        let bytes = desc.byte_span().end;
+        let buffer = match device.recorder() {
+            Some(recorder) => recorder.alloc_result(bytes)?,
+            None => device.backend().alloc(bytes)?,
+        };
         Ok(Self::from_view(device, View::new(buffer, desc)?))
     }
 

@@ -30,7 +30,6 @@ impl BindGroups {
         Self { cache: LruCache::with_hasher(CAPACITY, FxBuildHasher), stats: CacheStats::default() }
     }
 
-    /// Binds as much of each block as the device allows, so that other views of it find the same group.
     pub(crate) fn get(
         &mut self,
         device: &wgpu::Device,
@@ -44,17 +43,7 @@ impl BindGroups {
         if let Some(group) = self.stats.count(self.cache.get(&key)) {
             return group.clone();
         }
-        let storage = bound.iter().map(|(block, window)| {
-            (&block.raw, window.start, max_binding.min(block.size - window.start))
-        });
-        let ranges = storage.chain(param_ring.map(|ring| (ring, 0, MAX_PARAM_BYTES as u64)));
-        let entry = |((buffer, offset, size), binding)| {
-            let range = wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
-            wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
-        };
-        let entries = &ranges.zip(0..).map(entry).collect::<Vec<_>>();
-        let group =
-            device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+        let group = create(device, layout, bound, max_binding, param_ring);
         self.cache.put(key, group.clone());
         group
     }
@@ -67,4 +56,24 @@ impl BindGroups {
     pub(crate) fn stats(&self) -> CacheStats {
         CacheStats { entries: self.cache.len(), ..self.stats }
     }
+}
+
+/// Binds as much of each block as the device allows, so that other views of it find the same group.
+pub(crate) fn create(
+    device: &wgpu::Device,
+    layout: &wgpu::BindGroupLayout,
+    bound: &[Bound<'_>],
+    max_binding: u64,
+    params: Option<&wgpu::Buffer>,
+) -> wgpu::BindGroup {
+    let storage = bound.iter().map(|(block, window)| {
+        (&block.raw, window.start, max_binding.min(block.size - window.start))
+    });
+    let ranges = storage.chain(params.map(|params| (params, 0, MAX_PARAM_BYTES as u64)));
+    let entry = |((buffer, offset, size), binding)| {
+        let range = wgpu::BufferBinding { buffer, offset, size: NonZeroU64::new(size) };
+        wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
+    };
+    let entries = &ranges.zip(0..).map(entry).collect::<Vec<_>>();
+    device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
 }

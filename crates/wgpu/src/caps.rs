@@ -39,7 +39,8 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
 
 /// Asks for no more than `caps`, so that wgpu itself holds kernels to a profile.
 pub(crate) fn request(adapter: &wgpu::Adapter, caps: &Caps) -> wgpu::DeviceDescriptor<'static> {
-    let mut features = Features::empty();
+    // No kernel depends on timestamps, so no profile withholds them.
+    let mut features = adapter.features() & Features::TIMESTAMP_QUERY;
     features.set(Features::SUBGROUP, caps.subgroups.is_some());
     features.set(Features::SHADER_F16, caps.f16);
     features.set(Features::IMMEDIATES, caps.immediate_bytes > 0);

@@ -81,7 +81,7 @@ impl Context {
 
     pub(crate) fn submit(
         &self,
-        commands: Option<wgpu::CommandBuffer>,
+        commands: Vec<wgpu::CommandBuffer>,
     ) -> Result<wgpu::SubmissionIndex> {
         let index = self.unwinding(|| self.queue.submit(commands))?;
         index.ok_or_else(|| self.fail("the queue took no work"))

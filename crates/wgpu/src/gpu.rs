@@ -3,18 +3,22 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanefold_core::{Backend, BackendId, Buffer, Desc, Error, Op, Readback, Result, View};
+use lanefold_core::{
+    Backend, BackendId, Buffer, Command, Desc, Error, Op, Prepared, Readback, Result, View,
+};
 use lanefold_kernels::runtime::plan_copy;
-use lanefold_kernels::{Call, Caps, Plan, Source};
+use lanefold_kernels::{Call, Caps, Source};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 use crate::context::Context;
+use crate::dispatch::Planned;
 use crate::faults::{CODE_BYTES, Faults};
 use crate::memory::{Block, Lease, Memory};
 use crate::pipelines::Pipelines;
 use crate::poller::Poller;
+use crate::program::Program;
 use crate::stream::Stream;
 use crate::tuning::Tuning;
 use crate::{Adapter, AdapterKind, GpuOptions, Stats, caps, driver};
@@ -28,11 +32,11 @@ type PlanKey = (Call, Option<String>);
 
 /// An open GPU, made by [`GpuOptions`]. Threads may share it.
 pub struct Gpu {
-    id: BackendId,
+    pub(crate) id: BackendId,
     adapter: Adapter,
     pub(crate) caps: Caps,
     tuning: Tuning,
-    plans: Mutex<LruCache<PlanKey, Arc<Plan>, FxBuildHasher>>,
+    plans: Mutex<LruCache<PlanKey, Arc<Planned>, FxBuildHasher>>,
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
     pub(crate) faults: Arc<Faults>,
@@ -85,7 +89,7 @@ impl Gpu {
 
     /// The variant that [`Backend::run`] takes for a call: a tuned one, or else the planner's first.
     pub fn variant_of(&self, call: &Call) -> Result<String> {
-        Ok(self.plan(call.clone(), None)?.variant().into())
+        Ok(self.plan(call.clone(), None)?.plan.variant().into())
     }
 
     /// Hits and misses of the caches, and counts of work.
@@ -116,23 +120,31 @@ impl Gpu {
                 format!("a copy takes two buffers of one length, not {src:?} and {dst:?}");
             return Err(Error::Invalid(problem));
         }
-        self.execute(&plan_copy(&self.caps, src.len())?, |operand| [src, dst][operand])
+        let copy = Planned::chore("copy", plan_copy(&self.caps, src.len())?);
+        self.execute(&copy, |operand| [src, dst][operand])
     }
 
-    fn plan(&self, call: Call, variant: Option<&str>) -> Result<Arc<Plan>> {
+    pub(crate) fn plan(&self, call: Call, variant: Option<&str>) -> Result<Arc<Planned>> {
         let key = (call, variant.map(String::from));
         if let Some(plan) = self.plans.lock().get(&key) {
             return Ok(Arc::clone(plan));
         }
-        let plan = Arc::new(match variant {
+        let plan = match variant {
             Some(variant) => key.0.plan_variant(&self.caps, variant)?,
             None => self.tuning.plan(&key.0, &self.caps)?,
-        });
-        self.plans.lock().put(key, Arc::clone(&plan));
-        Ok(plan)
+        };
+        let (op, inputs) = (key.0.op().name(), key.0.inputs().copied().collect());
+        let planned = Arc::new(Planned { plan, op, inputs });
+        self.plans.lock().put(key, Arc::clone(&planned));
+        Ok(planned)
     }
 
-    fn execute_on_views(&self, plan: &Plan, inputs: &[View], outputs: &[View]) -> Result<()> {
+    fn execute_on_views(
+        &self,
+        plan: &Arc<Planned>,
+        inputs: &[View],
+        outputs: &[View],
+    ) -> Result<()> {
         let view =
             |index: usize| inputs.get(index).unwrap_or_else(|| &outputs[index - inputs.len()]);
         self.execute(plan, |operand| view(operand).buffer())
@@ -141,16 +153,17 @@ impl Gpu {
     /// Queues a plan's launches. `buffer_of` gives the buffer of each [`Source::Operand`].
     pub(crate) fn execute<'a>(
         &self,
-        plan: &Plan,
+        planned: &Arc<Planned>,
         buffer_of: impl Fn(usize) -> &'a Buffer,
     ) -> Result<()> {
         self.context.check()?;
+        let plan = &planned.plan;
         let scratch = plan.scratch().iter().map(|&bytes| self.alloc(bytes));
         let scratch = scratch.collect::<Result<Vec<_>>>()?;
         if let Some(fault) = plan.fault() {
             self.faults.expect(fault);
         }
-        for launch in plan.launches() {
+        for (job, launch) in planned.jobs().zip(plan.launches()) {
             let pipeline = self.pipelines.get(&self.context, launch)?;
             let mut bound = Vec::with_capacity(launch.windows().len());
             for window in launch.windows() {
@@ -161,7 +174,7 @@ impl Gpu {
                 };
                 bound.push((block, window));
             }
-            self.stream.lock().dispatch(&self.memory, &pipeline, launch, &bound)?;
+            self.stream.lock().dispatch(&self.memory, pipeline, job, &bound)?;
         }
         Ok(())
     }
@@ -222,6 +235,15 @@ impl Backend for Gpu {
         }
         let plan = self.plan(Call::on_views(op, inputs, outputs), None)?;
         self.execute_on_views(&plan, inputs, outputs)
+    }
+
+    fn prepare(&self, commands: Vec<Command>) -> Result<Prepared> {
+        Ok(Prepared::new(self.id, Program::new(self, &commands)?))
+    }
+
+    fn replay(&self, program: &Prepared) -> Result<()> {
+        self.context.check()?;
+        program.payload::<Program>(self.id)?.replay(self)
     }
 
     fn sync(&self) -> Readback<()> {

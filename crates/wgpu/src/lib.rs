@@ -19,6 +19,7 @@ mod background;
 mod bind_groups;
 mod caps;
 mod context;
+mod dispatch;
 mod driver;
 mod faults;
 mod gpu;
@@ -26,9 +27,11 @@ mod memory;
 mod options;
 mod pipelines;
 mod poller;
+mod program;
 mod self_check;
 mod stats;
 mod stream;
+mod timing;
 mod transfer;
 mod tuning;
 
@@ -37,6 +40,7 @@ pub use gpu::Gpu;
 pub use lanefold_kernels::{Caps, Profile};
 pub use options::GpuOptions;
 pub use stats::{CacheStats, Stats};
+pub use timing::Timing;
 // For `lanefold tune`, which writes the file that this crate reads.
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]

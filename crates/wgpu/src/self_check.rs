@@ -5,6 +5,7 @@ use lanefold_kernels::Profile;
 use lanefold_kernels::runtime::Probe;
 
 use crate::Gpu;
+use crate::dispatch::Planned;
 
 pub(crate) async fn run(mut gpu: Gpu) -> Result<Gpu> {
     for probe in Probe::subgroups(&gpu.caps)? {
@@ -48,7 +49,7 @@ async fn try_out(gpu: &Gpu, probe: &Probe) -> Result<()> {
     let buffers = [gpu.alloc(input.len() as u64)?, gpu.alloc(expected.len() as u64)?];
     gpu.write(&buffers[0], 0, input)?;
     gpu.write(&buffers[1], 0, &vec![0xff; expected.len()])?;
-    gpu.execute(&probe.plan, |operand| &buffers[operand])?;
+    gpu.execute(&Planned::chore("self-check", probe.plan.clone()), |operand| &buffers[operand])?;
     if gpu.read(&buffers[1], 0..buffers[1].len()).await? != expected {
         return Err(Error::Device("a test kernel gave the wrong answer".into()));
     }

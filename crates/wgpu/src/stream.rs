@@ -2,19 +2,23 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use lanefold_core::Result;
-use lanefold_kernels::{BUFFER_PADDING, Caps, Launch, MAX_PARAM_BYTES};
+use lanefold_kernels::{BUFFER_PADDING, Caps};
 
 use crate::background::Background;
 use crate::bind_groups::Bound;
 use crate::context::Context;
-use crate::memory::{Block, Memory, create_buffer};
+use crate::dispatch::{Dispatch, Job, Params};
+use crate::memory::{Block, Memory};
 use crate::pipelines::Pipeline;
+use crate::program::Pass;
+use crate::timing::Timer;
 
 /// Enough dispatches and uploads to make the cost of their submit negligible.
-const MAX_BATCH_COMMANDS: usize = 256;
+pub(crate) const MAX_BATCH_COMMANDS: usize = 256;
 
 /// wgpu stages each upload in full, and loses the device if it runs out of memory doing so.
 const MAX_BATCH_UPLOAD: usize = 32 << 20;
@@ -23,8 +27,8 @@ const MAX_BATCH_UPLOAD: usize = 32 << 20;
 const MAX_BATCHES_IN_FLIGHT: usize = 4;
 
 pub(crate) struct Stream {
-    max_binding: u64,
-    max_batch_traffic: u64,
+    pub max_binding: u64,
+    pub max_batch_traffic: u64,
     /// A slot of parameters for each dispatch of a batch, for kernels that cannot take immediates.
     ///
     /// One serves every batch: a queue's write lands after earlier submits and before the next.
@@ -33,6 +37,7 @@ pub(crate) struct Stream {
     /// The last full batch, while another thread encodes and submits it.
     sending: Option<Background<Result<wgpu::SubmissionIndex>>>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
+    pub timer: Option<Timer>,
     pub dispatches: u64,
     pub submits: u64,
     context: Context,
@@ -43,7 +48,9 @@ struct Batch {
     // The pass is declared first so that it ends before its encoder is dropped.
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
-    params: Vec<u8>,
+    /// What comes before the encoder's commands.
+    sealed: Vec<wgpu::CommandBuffer>,
+    params: Params,
     commands: usize,
     uploaded: usize,
     traffic: u64,
@@ -63,30 +70,33 @@ impl Batch {
         self.pass.insert(pass)
     }
 
-    fn send(self, context: &Context, param_ring: &wgpu::Buffer) -> Result<wgpu::SubmissionIndex> {
-        drop(self.pass);
-        if !self.params.is_empty() {
-            context.queue.write_buffer(param_ring, 0, &self.params);
-        }
-        context.submit(self.encoder.map(wgpu::CommandEncoder::finish))
+    fn seal(&mut self) {
+        self.pass = None;
+        self.sealed.extend(self.encoder.take().map(wgpu::CommandEncoder::finish));
+    }
+
+    fn send(
+        mut self,
+        context: &Context,
+        param_ring: &wgpu::Buffer,
+    ) -> Result<wgpu::SubmissionIndex> {
+        self.seal();
+        self.params.send(context, param_ring);
+        context.submit(self.sealed)
     }
 }
 
 impl Stream {
     pub(crate) fn new(context: Context, caps: &Caps, max_batch_traffic: u64) -> Result<Self> {
-        let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
         Ok(Self {
-            param_ring: create_buffer(
-                &context,
-                (MAX_BATCH_COMMANDS * MAX_PARAM_BYTES) as u64,
-                usage,
-            )?,
+            param_ring: Params::create_buffer(&context, MAX_BATCH_COMMANDS)?,
             context,
             max_binding: caps.binding_bytes / BUFFER_PADDING * BUFFER_PADDING,
             max_batch_traffic,
             batch: Batch::default(),
             sending: None,
             in_flight: VecDeque::new(),
+            timer: None,
             dispatches: 0,
             submits: 0,
         })
@@ -97,40 +107,56 @@ impl Stream {
         self.submits + 1
     }
 
+    /// Notes that the open batch may use this block.
+    pub(crate) fn mark_used(&self, block: &Block) {
+        block.last_batch.store(self.open_batch(), Ordering::Relaxed);
+    }
+
     pub(crate) fn dispatch(
         &mut self,
         memory: &Memory,
-        pipeline: &Pipeline,
-        launch: &Launch,
+        pipeline: Arc<Pipeline>,
+        job: Job,
         bound: &[Bound<'_>],
     ) -> Result<()> {
-        let (device, immediates) = (&self.context.device, launch.kernel().takes_immediates());
-        let ring = (!immediates).then_some(&self.param_ring);
+        let (device, slot) = (&self.context.device, self.batch.params.place(job.launch()));
+        let ring = slot.map(|_| &self.param_ring);
         let group =
             memory.bind_groups.lock().get(device, &pipeline.layout, bound, self.max_binding, ring);
-        for (block, _) in bound {
-            block.last_batch.store(self.open_batch(), Ordering::Relaxed);
-        }
+        bound.iter().for_each(|(block, _)| self.mark_used(block));
+        self.push(&Dispatch { job, pipeline, group, slot })
+    }
 
-        let (params, slot) = (bytemuck::cast_slice(launch.params()), self.batch.params.len());
-        let pass = self.batch.pass(device);
-        pass.set_pipeline(&pipeline.raw);
-        if immediates {
-            pass.set_bind_group(0, &group, &[]);
-            pass.set_immediates(0, params);
-        } else {
-            pass.set_bind_group(0, &group, &[slot as u32]);
+    /// The caller marks the blocks that it uses.
+    pub(crate) fn push(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let device = &self.context.device;
+        match &mut self.timer {
+            Some(timer) => {
+                dispatch.encode(&mut timer.pass(self.batch.encoder(device), &dispatch.job))
+            }
+            None => dispatch.encode(self.batch.pass(device)),
         }
-        let [x, y, z] = launch.grid();
-        pass.dispatch_workgroups(x, y, z);
-        if !immediates {
-            self.batch.params.extend_from_slice(params);
-            self.batch.params.resize(slot + MAX_PARAM_BYTES, 0);
-        }
-
         self.dispatches += 1;
-        self.batch.traffic += launch.traffic();
+        self.batch.traffic += dispatch.job.launch().traffic();
         self.end_command()
+    }
+
+    /// [`Stream::push`] for all of a pass that is `encoded` already.
+    ///
+    /// A batch that this fills stays open, so that a step of a model and the read of its result share a submit.
+    pub(crate) fn append(&mut self, pass: &Pass, encoded: wgpu::CommandBuffer) -> Result<()> {
+        let Batch { commands, traffic, .. } = self.batch;
+        if commands >= MAX_BATCH_COMMANDS
+            || commands > 0 && traffic + pass.traffic > self.max_batch_traffic
+        {
+            self.submit()?;
+        }
+        self.batch.seal();
+        self.batch.sealed.push(encoded);
+        self.dispatches += pass.dispatches.len() as u64;
+        self.batch.commands += pass.dispatches.len();
+        self.batch.traffic += pass.traffic;
+        Ok(())
     }
 
     /// `offset` and the length of `data` are multiples of 4.
@@ -187,6 +213,11 @@ impl Stream {
 
     fn close(&mut self) -> Result<Batch> {
         self.settle()?;
+        if let Some(timer) = &mut self.timer {
+            // The batch would go on past the ring's last slot if it stayed open.
+            let turned = timer.turn_page(&self.context, self.batch.encoder(&self.context.device));
+            turned.map_err(|error| self.context.fail(&error.to_string()))?;
+        }
         self.submits += 1;
         Ok(std::mem::take(&mut self.batch))
     }

@@ -9,6 +9,7 @@ use lanefold_kernels::runtime::plan_patch;
 
 use crate::Gpu;
 use crate::context::Context;
+use crate::dispatch::Planned;
 use crate::faults::{CODE_BYTES, Faults};
 use crate::memory::{Block, create_buffer};
 
@@ -60,7 +61,8 @@ impl Gpu {
                 word[..ragged.len()].copy_from_slice(ragged);
                 self.stream.lock().upload(block, offset, &word)?;
             } else {
-                self.execute(&plan_patch(&self.caps, offset, ragged)?, |_| dst)?;
+                let patch = Planned::chore("write", plan_patch(&self.caps, offset, ragged)?);
+                self.execute(&patch, |_| dst)?;
             }
         }
         Ok(())
@@ -104,11 +106,21 @@ impl Gpu {
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
         let staging = create_buffer(&self.context, size, usage)?;
         let index = self.stream.lock().download(&parts, &staging)?;
+        Ok(self.read_staging(staging, index, wanted, faults))
+    }
 
+    /// The `wanted` bytes of a buffer that submission `index` fills.
+    pub(crate) fn read_staging(
+        &self,
+        staging: wgpu::Buffer,
+        index: wgpu::SubmissionIndex,
+        wanted: Range<usize>,
+        faults: Option<Arc<Faults>>,
+    ) -> Readback {
         let (notify, mapped) = oneshot::channel();
         staging.map_async(wgpu::MapMode::Read, .., |result| drop(notify.send(result)));
         let download = Download { staging, wanted, faults, context: self.context.clone() };
-        Ok(self.completion(index, mapped).and_then(move |mapped| download.finish(mapped)))
+        self.completion(index, mapped).and_then(move |mapped| download.finish(mapped))
     }
 
     /// Submits the open batch, and completes when it has run.
