@@ -51,6 +51,7 @@ fn reports_indices_out_of_range(backend: &dyn Backend) -> Result<()> {
         ("scatter_add", &[], &[4, 3]),
         ("index_add", &[], &[4, 3]),
         ("rope", &["positions"], &[1, 4, 1, 2]),
+        ("rope_append", &[], &[2, 1, 3, 2]),
         ("dequantize", &["index"], &[4, 32]),
         ("attention", &["lengths"], &[2, 3, 1, 2]),
         ("attention", &["offsets"], &[3, 1, 2]),

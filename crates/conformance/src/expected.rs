@@ -27,7 +27,7 @@ impl Expected {
         for output in lanefold_cpu::evaluate(op, inputs)? {
             let allowance = if !output.dtype().is_float() || output.bytes().is_empty() {
                 Allowance::Identical
-            } else if outputs.is_empty() {
+            } else if outputs.is_empty() || matches!(op, Op::RopeAppend(_)) {
                 (family.allowance)(op, inputs, &output)?
             } else {
                 Allowance::Elements(Vec::new())

@@ -1,4 +1,4 @@
-use lanefold_core::DType::{self, F32, I32, I64, U8, U32};
+use lanefold_core::DType::{self, F16, F32, I32, I64, U8, U32};
 use lanefold_core::{Desc, Op, Result};
 
 use crate::Operand;
@@ -9,7 +9,10 @@ use crate::table::{Family, Row, len, ops};
 
 pub(crate) const FAMILY: Family = Family {
     name: "rope",
-    ops: &[ops("rope", DType::FLOATS).attributes("interleaved=false").optional_inputs("positions")],
+    ops: &[
+        ops("rope", DType::FLOATS).attributes("interleaved=false").optional_inputs("positions"),
+        ops("rope_append", DType::FLOATS).attributes("interleaved=false"),
+    ],
     input,
     allowance: |_, _, _| Ok(Allowance::Rows(Vec::new())),
     cases: CASES,
@@ -43,7 +46,31 @@ const CASES: &[Row] = &[
 
     ("rope", "large", "f32", &[1, 521, 8, 64], "", Ok),
     ("rope", "large-with-positions", "f16", &[3, 350, 4, 128], "positions interleaved=true", Ok),
+
+    ("rope_append", "half-split", ALL, &[4, 5, 3, 64], "", Ok),
+    ("rope_append", "interleaved", ALL, &[4, 5, 3, 64], "interleaved=true", Ok),
+    ("rope_append", "decode", "f32", &[1, 1, 15, 64], "", |it| in_place(cache(it, 40, 3)?.fill("lengths", Fill::Cycle(&[40.0]))?.dtype("keys values", F16)?)),
+    ("rope_append", "head-major", "f16", &[2, 3, 8, 16], "interleaved=true", |it| in_place(cache(it, 9, 2)?.transpose("keys values new_keys new_values", 1, 2)?)),
+    ("rope_append", "padded", "f32", &[3, 4, 3, 8], "", |it| it.fill("lengths", Fill::Cycle(&[0.0, 3.0, 4.0]))),
+    ("rope_append", "partial", "bf16", &[2, 3, 6, 24], "", |it| cache(it, 9, 2)?.shape("cos sin", &[12, 4])?.dtype("cos sin", F32)),
+    ("rope_append", "partial-odd-interleaved", "f16", &[2, 3, 6, 10], "interleaved=true", |it| cache(it, 9, 2)?.shape("cos sin", &[9, 3])),
+    ("rope_append", "one-i64-length", "f32", &[2, 3, 4, 16], "", |it| it.dtype("lengths", I64)?.shape("lengths", &[])?.fill("lengths", Fill::Cycle(&[4.0]))),
+    ("rope_append", "no-tokens", "f32", &[2, 0, 3, 8], "", Ok),
+    ("rope_append", "views", "f16", &[4, 3, 4, 8], "", |it| it.flip("input", 2)?.transpose("cos", 0, 1)?.offset("query", 1)?.spread("new_keys", 3)),
+    ("rope_append", "crossed", "f32", &[4, 3, 3, 8], "", |it| it.alias("keys new_values")?.alias("values new_keys")?.alias("input query")),
+    ("rope_append", "large", "f32", &[1, 400, 24, 32], "", |it| in_place(cache(it, 1100, 8)?.fill("lengths", Fill::Cycle(&[1000.0]))?.transpose("keys values new_keys new_values", 1, 2)?)),
 ];
+
+/// Gives the cache this many slots and heads, and spreads the lengths over all of it.
+fn cache(append: Draft, slots: usize, heads: usize) -> Result<Draft> {
+    let [batch, size] = [0, 3].map(|axis| len(append.first(), axis));
+    let append = append.shape("keys values", &[batch, slots, heads, size])?;
+    append.shape("cos sin", &[slots, size / 2])?.fill("lengths", Fill::Below(slots + 1))
+}
+
+fn in_place(append: Draft) -> Result<Draft> {
+    append.alias("keys new_keys")?.alias("values new_values")
+}
 
 /// Gives the tables this shape, and spreads any positions over all of it.
 fn tables(rope: Draft, rows: usize, pairs: usize) -> Result<Draft> {
@@ -51,10 +78,13 @@ fn tables(rope: Draft, rows: usize, pairs: usize) -> Result<Draft> {
     if rope.has("positions") { rope.fill("positions", Fill::Below(rows)) } else { Ok(rope) }
 }
 
-fn input(_: &Op, name: &str, first: &Desc) -> Result<Operand> {
+fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
     let [batch, tokens, size] = [0, 1, 3].map(|axis| len(first, axis));
+    let rows = if matches!(op, Op::RopeAppend(_)) { 2 * tokens + 1 } else { tokens };
     match name {
-        "cos" | "sin" => Operand::contiguous(first.dtype(), &[tokens, size / 2]),
+        "cos" | "sin" => Operand::contiguous(first.dtype(), &[rows, size / 2]),
+        "keys" | "values" => Operand::contiguous(first.dtype(), &[batch, rows, 1, size]),
+        "lengths" => Ok(Operand::contiguous(I32, &[batch])?.holding(Fill::Below(rows + 1))),
         "positions" => Ok(Operand::contiguous(I32, &[batch, tokens])?.holding(Fill::Below(tokens))),
         _ => Ok(Operand::new(*first)),
     }

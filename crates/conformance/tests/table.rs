@@ -9,6 +9,7 @@ use lanefold_core::{DType, Op, Result};
 fn shape_for(entry: &Entry) -> &'static [usize] {
     match entry.name() {
         "rope" | "attention" | "engram_gate" => &[1, 1, 1, 2],
+        "rope_append" => &[1, 1, 3, 2],
         "pool_first" | "pool_mean" | "pack" => &[1, 1, 2],
         _ => &[1, 2],
     }

@@ -36,7 +36,7 @@ use lanefold_core::{Array, Error, Op, Result};
 pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
     let outputs = op.infer(&inputs.iter().map(|input| *input.desc()).collect::<Vec<_>>())?;
     let output = &outputs[0];
-    if output.layout().is_empty() {
+    if outputs.iter().all(|output| output.layout().is_empty()) {
         return outputs
             .iter()
             .map(|empty| Array::new(empty.dtype(), empty.shape(), Vec::new()))
@@ -56,6 +56,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Norm(norm) => return norm::norm(norm, inputs),
         Op::Softmax(softmax) => softmax::softmax(softmax, inputs),
         Op::Rope(rope) => rope::rope(rope, inputs),
+        Op::RopeAppend(append) => return rope::append(append, inputs, &outputs),
         Op::Pool(pool) => sequence::pool(pool, inputs, output),
         Op::Ragged(ragged) => sequence::ragged(ragged, inputs, output),
         Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),

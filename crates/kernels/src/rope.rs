@@ -1,11 +1,11 @@
 use lanefold_core::Result;
-use lanefold_core::op::{Pairing, Rope};
+use lanefold_core::op::{Pairing, Rope, RopeAppend};
 use serde::Serialize;
 
 use crate::kernel::Spec;
 use crate::map::copy;
 use crate::planner::{Axis, Operand, Planner};
-use crate::rows::{Lanes, Words, widest_word};
+use crate::rows::{Addressing, Fold, Lanes, Words, widest_word};
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct Rotate {
@@ -19,7 +19,29 @@ impl Spec for Rotate {
     const TEMPLATE: &str = "rope/rope";
 }
 
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct Append {
+    interleaved: bool,
+    /// Their register type.
+    lengths: &'static str,
+    /// Query heads for each kv head.
+    group: usize,
+    word: u32,
+    /// For each head, and how many of those have pairs to rotate.
+    lanes: usize,
+    turning_lanes: usize,
+    workgroup: u32,
+    addressing: Addressing,
+}
+
+impl Spec for Append {
+    const TEMPLATE: &str = "rope/append";
+}
+
 const HEAD: usize = 3;
+
+/// Keeps a lane's index within a `u32`.
+const MAX_APPEND_LANES: u64 = 1 << 28;
 
 pub(crate) fn plan(planner: &mut Planner<'_>, op: &Rope, mut operands: Vec<Operand>) -> Result<()> {
     // A lane reads both elements of each pair that it stores.
@@ -70,4 +92,70 @@ fn rotate(planner: &mut Planner<'_>, op: &Rope, operands: &[Operand]) -> Result<
         }
         Rotate { interleaved, positions, lanes }
     })
+}
+
+pub(crate) fn plan_append(
+    planner: &mut Planner<'_>,
+    op: &RopeAppend,
+    mut operands: Vec<Operand>,
+) -> Result<()> {
+    let in_place = [4, 5].map(|old| (operands[old].name, operands[old].is(&operands[old + 3])));
+    planner.untangle(&mut operands, |name| in_place.contains(&(name, true)))?;
+    let [input, cos, sin, lengths, keys, values, query, new_keys, new_values] =
+        operands.try_into().expect("the rule has counted them");
+    for (old, new) in [(&keys, &new_keys), (&values, &new_values)] {
+        if !old.is(new) {
+            copy(planner, old, new)?;
+        }
+    }
+    if input.len() == 0 {
+        return Ok(());
+    }
+
+    let [batch, tokens, heads, size] = std::array::from_fn(|axis| input.axes[axis].len);
+    let (slots, kv_heads, pairs) = (keys.axes[1].len, keys.axes[2].len, cos.inner().len);
+    let word = widest_word(&input).min(1 << (pairs | (size / 2)).trailing_zeros().min(3));
+    let [lanes, turning_lanes] = [size / 2, pairs].map(|pairs| pairs / word as usize);
+    let (members, workgroup) = (heads / kv_heads, Fold::MIN_WORKGROUP);
+    let (head_bytes, register) = ((size * input.dtype.size()) as u64, lengths.register());
+
+    // Every operand gets the axes [batch, tokens, kv heads] and one of its own, with heads or slots across.
+    let rows = [batch, tokens, kv_heads, 1];
+    let by_head = [input, query].map(|heads| heads.index_along(2, &[kv_heads]));
+    let by_slot = [new_keys, new_values].map(|cache| cache.index_along(1, &[tokens]));
+    let tables = [cos, sin].map(|table| table.narrow(0, 0, slots).index_along(0, &rows[..HEAD]));
+    let mut ports: Vec<_> =
+        [by_head, by_slot, tables].into_iter().flatten().map(|it| it.in_words(word)).collect();
+    let axes = vec![lengths.inner(), Axis::UNIT, Axis::UNIT, Axis::UNIT];
+    ports.extend([
+        Operand { axes, ..lengths }.broadcast(&rows),
+        Operand::counter("token", &rows, |axis| axis == 1),
+        Operand::counter("kv_head", &rows, |axis| axis == 2),
+    ]);
+
+    let row_lanes = (members * lanes) as u64;
+    let max_lanes = MAX_APPEND_LANES.min(planner.max_workgroups().saturating_mul(workgroup.into()));
+    if row_lanes > max_lanes {
+        return Err(planner.unsupported("the heads of one token are too large for a launch"));
+    }
+    for piece in planner.split(ports, HEAD, max_lanes / row_lanes)? {
+        let (mut launch, addressing, rows) = planner.address(piece)?;
+        launch.traffic = 2 * u64::from(rows) * members as u64 * head_bytes;
+        for (name, count) in [("tokens", tokens), ("kv_heads", kv_heads), ("capacity", slots)] {
+            launch.param(name, planner.countable(name, count)?);
+        }
+        launch.may_fault();
+        let kernel = Append {
+            interleaved: op.pairing == Pairing::Interleaved,
+            lengths: register,
+            group: members - 2,
+            word,
+            lanes,
+            turning_lanes,
+            workgroup,
+            addressing,
+        };
+        planner.launch(launch, kernel, (rows * row_lanes as u32).div_ceil(workgroup))?;
+    }
+    Ok(())
 }

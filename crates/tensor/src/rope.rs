@@ -1,5 +1,5 @@
-use crate::op::{Pairing, Rope};
-use crate::{Result, Tensor};
+use crate::op::{Pairing, Rope, RopeAppend};
+use crate::{Op, Result, Tensor};
 
 /// # Rotary position embedding
 ///
@@ -46,5 +46,25 @@ impl Tensor {
         let positions = positions.into();
         let inputs: Vec<_> = [self, cos, sin].into_iter().chain(positions).collect();
         Self::apply_into(&Rope::new(pairing, positions.is_some()).into(), &inputs, &[output])
+    }
+
+    /// Takes this packed projection apart, in one dispatch: gives its queries, rotated, and stores its
+    /// rotated keys and its values in a `cache` of keys and values. [`RopeAppend`] gives the shapes.
+    ///
+    /// `lengths` counts these tokens too, as the attention that follows does. It is read on the device, so
+    /// a recorded step can move along the cache.
+    pub fn rope_append(
+        &self,
+        cos: &Self,
+        sin: &Self,
+        lengths: &Self,
+        pairing: Pairing,
+        cache: [&Self; 2],
+    ) -> Result<Self> {
+        let (op, [keys, values]) = (Op::from(RopeAppend::new(pairing)), cache);
+        let inputs = [self, cos, sin, lengths, keys, values];
+        let desc = op.infer(&inputs.map(|input| *input.view().desc()))?[0];
+        let query = Self::alloc_result(keys.device(), desc)?;
+        Self::apply_into(&op, &inputs, &[&query, keys, values]).map(|()| query)
     }
 }

@@ -35,7 +35,7 @@ pub use precision::Precision;
 pub use quant::Dequantize;
 pub use random::{Distribution, Random};
 pub use reduce::{Cumsum, Reduce, Reduction};
-pub use rope::{Pairing, Rope};
+pub use rope::{Pairing, Rope, RopeAppend};
 pub use sample::Sample;
 pub use search::PolarScan;
 pub use sequence::{Pool, Ragged};
@@ -78,7 +78,7 @@ macro_rules! ops {
 
 ops!(
     Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Sample, Norm, Softmax, Rope,
-    Pool, Ragged, Matmul, Dequantize, Attention, Accumulate, PolarScan, EngramGate
+    RopeAppend, Pool, Ragged, Matmul, Dequantize, Attention, Accumulate, PolarScan, EngramGate
 );
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";
