@@ -1,4 +1,4 @@
-"""Writes the folders bert and modernbert: tiny random models, with what transformers gives for them.
+"""Writes bert and modernbert: tiny random models, with what transformers gives for them.
 
 Each has an expected.json of texts, their tokens and every token's last hidden state.
 """

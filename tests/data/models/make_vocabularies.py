@@ -1,4 +1,4 @@
-"""Writes vocabularies.json: tiny GGUF vocabularies, with the tokens that llama.cpp gives for some texts.
+"""Writes vocabularies.json: tiny GGUF vocabularies, and what llama.cpp makes of some texts.
 
 Usage: make_vocabularies.py PATH_OF_LLAMA_TOKENIZE
 """

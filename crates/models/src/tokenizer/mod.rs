@@ -73,15 +73,15 @@ impl Tokenizer {
         // A tokenizer takes a hundred times its input in memory, so it gets only a start of the text. That
         // runs well past the limit, as the cut can change the tokens just before it.
         let enough = room.saturating_mul(2).saturating_add(256);
-        let mut len = enough.saturating_mul(8);
+        let (mut len, most) = (enough.saturating_mul(8), enough.saturating_mul(64).max(1 << 20));
         let mut encoding = loop {
             let encoding = self.encoding(&text[..text.floor_char_boundary(len)], false)?;
-            if len >= text.len() || encoding.len() >= enough {
+            if len >= text.len().min(most) || encoding.len() >= enough {
                 break encoding;
             }
-            len = len.saturating_mul(2);
+            len = len.saturating_mul(2).min(most);
         };
-        let is_cut = encoding.len() > room;
+        let is_cut = encoding.len() > room || len < text.len();
         encoding.truncate(room, 0, TruncationDirection::Right);
         encoding.take_overflowing();
         let whole = pipeline.post_process(encoding, None, true).map_err(|it| self.error(it))?;
@@ -116,6 +116,14 @@ impl Tokenizer {
     /// The number of tokens, special ones included. A model's table may have more rows.
     pub fn vocab_size(&self) -> usize {
         self.0.pipeline.get_vocab_size(true)
+    }
+
+    /// Whether decoding leaves it out: it is special, or is a spare row of the model's table.
+    fn is_silent(&self, token: u32) -> bool {
+        let pipeline = &self.0.pipeline;
+        pipeline
+            .id_to_token(token)
+            .is_none_or(|it| pipeline.get_added_vocabulary().is_special_token(&it))
     }
 
     fn encoding(&self, text: &str, add_special: bool) -> Result<tokenizers::Encoding> {

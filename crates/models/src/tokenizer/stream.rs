@@ -21,19 +21,20 @@ pub struct TextStream {
 
 impl TextStream {
     pub(super) fn new(tokenizer: Tokenizer, prompt: &[u32]) -> Self {
-        let tokens = prompt[prompt.len().saturating_sub(CONTEXT)..].to_vec();
+        let spoken = prompt.iter().copied().filter(|&token| !tokenizer.is_silent(token));
+        let mut tokens: Vec<_> = spoken.rev().take(CONTEXT).collect();
+        tokens.reverse();
         Self { tokenizer, given: tokens.len(), tokens }
     }
 
     /// The text that `token` completes, which may be none.
     pub fn push(&mut self, token: u32) -> Result<String> {
+        if self.tokenizer.is_silent(token) {
+            return Ok(String::new());
+        }
         self.tokens.push(token);
         let (text, held) = (self.pending()?, self.tokens.len() - self.given);
-        if text.is_empty() && held == 1 && self.given > 0 {
-            // A special token, which must not push the context out.
-            self.tokens.pop();
-            return Ok(text);
-        } else if text.ends_with(char::REPLACEMENT_CHARACTER) && held < MAX_HELD {
+        if text.ends_with(char::REPLACEMENT_CHARACTER) && held < MAX_HELD {
             return Ok(String::new());
         }
         self.tokens.drain(..self.given);

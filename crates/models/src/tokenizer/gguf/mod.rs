@@ -1,17 +1,17 @@
 //! The tokenizer that a GGUF describes, rebuilt as the `tokenizer.json` that it was converted from.
 
+mod recipe;
+
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use tokenizers::models::bpe::{BPE, BpeBuilder, Merges, Vocab};
+use serde_json::Value;
+use tokenizers::models::bpe::Vocab;
 use tokenizers::processors::template::{SpecialToken, TemplateProcessing};
 use tokenizers::{AddedToken, DecoderWrapper, NormalizerWrapper, PreTokenizerWrapper, Tokenizer};
 
 use super::{Parts, Template};
 use crate::checkpoint::{Checkpoint, Metadata, MetadataValue, printable};
 use crate::{Error, Result};
-
-/// Finding a token's merges takes time by the square of its length.
-const MAX_TOKEN_BYTES: usize = 1 << 10;
+use recipe::Recipe;
 
 // The values of `tokenizer.ggml.token_type`.
 const NORMAL: i32 = 1;
@@ -21,16 +21,6 @@ const USER_DEFINED: i32 = 4;
 
 /// A GGUF names one end token, and chat models may end a turn with another of these.
 const ENDS_OF_TURN: &[&str] = &["<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>"];
-
-/// All that differs between kinds of tokenizer. The stages are as `tokenizer.json` has them.
-struct Recipe {
-    model: BpeBuilder,
-    merges: Merges,
-    normalizer: Value,
-    pre_tokenizer: Value,
-    decoder: Value,
-    adds_bos: bool,
-}
 
 struct Source<'a> {
     checkpoint: &'a Checkpoint,
@@ -76,10 +66,6 @@ pub(super) fn load(checkpoint: &Checkpoint, metadata: &Metadata) -> Result<Parts
 impl<'a> Source<'a> {
     fn new(checkpoint: &'a Checkpoint, metadata: &'a Metadata) -> Result<Self> {
         let tokens: Vec<String> = metadata.require("tokenizer.ggml.tokens")?;
-        if let Some(id) = tokens.iter().position(|token| token.len() > MAX_TOKEN_BYTES) {
-            let problem = format!("token {id} is above the limit of {MAX_TOKEN_BYTES} bytes");
-            return Err(checkpoint.error(problem));
-        }
         let ids = tokens.iter().cloned().zip(0..).collect();
         let mut source = Self { checkpoint, metadata, tokens, kinds: Vec::new(), ids };
         source.kinds = source.for_each_token("token_type")?;
@@ -108,98 +94,6 @@ impl<'a> Source<'a> {
             }
             id => Ok(id),
         }
-    }
-
-    fn listed_merges(&self) -> Result<Option<Merges>> {
-        let Some(merges) = self.get::<Vec<String>>("merges")? else { return Ok(None) };
-        let pair = |merge: &String| match merge.split_once(' ') {
-            Some((left, right)) if self.ids.contains_key(&[left, right].concat()) => {
-                Ok((left.into(), right.into()))
-            }
-            _ => Err(self
-                .checkpoint
-                .error(format!("the merge `{}` makes no token", printable(merge)))),
-        };
-        merges.iter().map(pair).collect::<Result<_>>().map(Some)
-    }
-
-    /// BPE over bytes. Only `tokenizer.ggml.pre` says how text is first split into words, and a guess
-    /// would give plausible but wrong tokens.
-    fn byte_level(&self) -> Result<Recipe> {
-        const KNOWN: [&str; 4] = ["gpt-2", "llama-bpe", "qwen2", "smollm"];
-        let bytes = |splits: bool| json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": splits });
-        let words = |digits: &str| {
-            let pattern = [
-                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)",
-                r"[^\r\n\p{L}\p{N}]?\p{L}+",
-                digits,
-                r" ?[^\s\p{L}\p{N}]+[\r\n]*",
-                r"\s*[\r\n]+|\s+(?!\S)|\s+",
-            ];
-            json!({ "type": "Split", "pattern": { "Regex": pattern.join("|") }, "behavior": "Isolated", "invert": false })
-        };
-
-        let name: String = self.metadata.require("tokenizer.ggml.pre")?;
-        let is_llama = matches!(name.as_str(), "llama-bpe" | "llama3" | "llama-v3");
-        let steps = match name.as_str() {
-            _ if is_llama => json!([words(r"\p{N}{1,3}"), bytes(false)]),
-            "gpt-2" => json!([bytes(true)]),
-            "qwen2" => json!([words(r"\p{N}"), bytes(false)]),
-            "smollm" => json!([{ "type": "Digits", "individual_digits": true }, bytes(true)]),
-            _ => {
-                let unknown = Error::unknown("pre-tokenizer", &printable(&name), KNOWN);
-                return Err(self.checkpoint.error(unknown));
-            }
-        };
-        let missing = || self.checkpoint.error("the key `tokenizer.ggml.merges` is missing");
-        Ok(Recipe {
-            model: BPE::builder().ignore_merges(is_llama),
-            merges: self.listed_merges()?.ok_or_else(missing)?,
-            normalizer: if name == "qwen2" { json!({ "type": "NFC" }) } else { Value::Null },
-            pre_tokenizer: json!({ "type": "Sequence", "pretokenizers": steps }),
-            decoder: bytes(true),
-            adds_bos: is_llama,
-        })
-    }
-
-    /// BPE over characters, with ▁ for a space and byte tokens for what the vocabulary lacks.
-    fn sentence_piece(&self) -> Result<Recipe> {
-        let replace =
-            |old, new| json!({ "type": "Replace", "pattern": { "String": old }, "content": new });
-        let mut normalizers = vec![replace(" ", "▁")];
-        let mut decoders =
-            vec![replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })];
-        if self.get("add_space_prefix")?.unwrap_or(true) {
-            normalizers.push(json!({ "type": "Prepend", "prepend": "▁" }));
-            decoders.push(json!({ "type": "Strip", "content": " ", "start": 1, "stop": 0 }));
-        }
-        let mut model = BPE::builder().byte_fallback(true).fuse_unk(true);
-        if let Some(id) = self.kinds.iter().position(|&kind| kind == UNKNOWN) {
-            model = model.unk_token(self.tokens[id].clone());
-        }
-        Ok(Recipe {
-            model,
-            merges: self.listed_merges()?.map_or_else(|| self.scored_merges(), Ok)?,
-            normalizer: json!({ "type": "Sequence", "normalizers": normalizers }),
-            pre_tokenizer: Value::Null,
-            decoder: json!({ "type": "Sequence", "decoders": decoders }),
-            adds_bos: true,
-        })
-    }
-
-    /// SentencePiece merges the pair that makes the token of the highest score.
-    fn scored_merges(&self) -> Result<Merges> {
-        let scores: Vec<f32> = self.for_each_token("scores")?;
-        let mut order: Vec<_> = (0..scores.len()).filter(|&id| self.kinds[id] == NORMAL).collect();
-        order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        let splits = order.into_iter().flat_map(|id| {
-            let token = &self.tokens[id];
-            token.char_indices().skip(1).map(move |(at, _)| token.split_at(at))
-        });
-        let known = |&(left, right): &(&str, &str)| {
-            self.ids.contains_key(left) && self.ids.contains_key(right)
-        };
-        Ok(splits.filter(known).map(|(left, right)| (left.into(), right.into())).collect())
     }
 
     fn assemble(self, recipe: Recipe, around: [Option<u32>; 2]) -> tokenizers::Result<Tokenizer> {
