@@ -4,16 +4,19 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Text;
+
 /// No model reads a thousandth of this, and an input with no line ends must not fill memory.
 const MAX_LINE_BYTES: usize = 64 << 20;
 
-/// Yields each line that is not blank, with its number.
+/// Yields each line that is not blank.
 pub(super) struct Lines {
     name: String,
     reader: BufReader<Box<dyn Read>>,
     /// How two bytes make a unit, if the text is UTF-16.
     utf16: Option<fn([u8; 2]) -> u16>,
     number: usize,
+    bytes: u64,
 }
 
 impl Lines {
@@ -27,7 +30,7 @@ impl Lines {
         };
         let reader =
             BufReader::new(Box::new(io::Cursor::new(start).chain(source)) as Box<dyn Read>);
-        Ok(Self { name, reader, utf16, number: 0 })
+        Ok(Self { name, reader, utf16, number: 0, bytes: 0 })
     }
 
     fn next_text(&mut self) -> Result<Option<String>> {
@@ -54,6 +57,7 @@ impl Lines {
         self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;
         ensure!(!bytes.contains(&0), "{NUL}");
         check_length(bytes.len())?;
+        self.bytes += bytes.len() as u64;
         String::from_utf8(bytes).ok().context("it is not valid UTF-8")
     }
 
@@ -67,6 +71,7 @@ impl Lines {
             units.push(unit([first, second]));
             check_length(2 * units.len())?;
         }
+        self.bytes += 2 * units.len() as u64;
         String::from_utf16(&units).ok().context("it is not valid UTF-16")
     }
 }
@@ -80,10 +85,15 @@ fn check_length(bytes: usize) -> Result<()> {
 }
 
 impl Iterator for Lines {
-    type Item = Result<(usize, String)>;
+    type Item = Result<Text>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let text = self.next_text().with_context(|| format!("{}: line {}", self.name, self.number));
-        Some(text.transpose()?.map(|text| (self.number, text)))
+        Some(text.transpose()?.map(|text| Text {
+            origin: "line",
+            number: self.number,
+            end: self.bytes,
+            text,
+        }))
     }
 }

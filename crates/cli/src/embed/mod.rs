@@ -2,8 +2,9 @@ mod lines;
 mod output;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,9 +12,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lanefold::DType;
 use lanefold_models::encoder::{Embedder, EmbedderOptions, Pooling};
 
-use crate::model;
 use crate::report::Format;
 use crate::target::Target;
+use crate::{model, timings};
 use lines::Lines;
 use output::Output;
 
@@ -40,6 +41,8 @@ pub(crate) struct Args {
     /// Write a safetensors file, whose tensor `embeddings` has a row for each text
     #[arg(short, long, value_name = "OUT.safetensors")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    profiler: timings::Args,
 }
 
 fn pooling_parser() -> impl TypedValueParser<Value = Pooling> {
@@ -50,6 +53,8 @@ fn pooling_parser() -> impl TypedValueParser<Value = Pooling> {
 struct Text {
     origin: &'static str,
     number: usize,
+    /// How many bytes of the file have been read with it.
+    end: u64,
     text: String,
 }
 
@@ -66,35 +71,29 @@ impl AsRef<str> for Text {
 }
 
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
-    // Hidden until loading has finished with the terminal.
-    let bar = ProgressBar::hidden().with_finish(ProgressFinish::AndClear);
-    let lines =
-        args.file.as_ref().map(|file| open(file, args.output.as_deref(), &bar)).transpose()?;
+    let input = args.file.as_ref().map(|file| open(file, args.output.as_deref())).transpose()?;
     let checkpoint = model::open(&args.model)?;
     let device = target.open()?;
     let options = EmbedderOptions::new().dtype(args.dtype).pooling(args.pooling);
     let embedder = options.load(&checkpoint, &device)?;
     let mut output = Output::new(&embedder, args.output.as_deref(), format)?;
 
-    if lines.is_some() {
-        let sized = "{bar:30} {bytes}/{total_bytes} {msg}, {eta} left";
-        bar.set_style(ProgressStyle::with_template(
-            bar.length().map_or("{spinner} {msg}", |_| sized),
-        )?);
-        bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
-    }
+    let (lines, bytes) = input.unzip();
     let given = (1..).zip(args.texts.iter().cloned());
-    let given = given.map(|(number, text)| Ok(Text { origin: "text", number, text }));
-    let read = lines.into_iter().flatten();
-    let read = read.map(|line| line.map(|(number, text)| Text { origin: "line", number, text }));
-    embed_all(&embedder, given.chain(read).fuse(), &mut output, &bar)?;
-    bar.finish_and_clear();
+    let given = given.map(|(number, text)| Ok(Text { origin: "text", number, end: 0, text }));
+    let texts = given.chain(lines.into_iter().flatten()).fuse();
+    // A spinner would draw over lines that are being typed.
+    let is_typed = args.file.as_ref().is_some_and(|file| file == "-") && io::stdin().is_terminal();
+    let bar = if is_typed { ProgressBar::hidden() } else { progress(bytes.flatten())? };
+    let work = || embed_all(&embedder, texts, &mut output, bar);
+    args.profiler.measure(&device, work)?;
     output.finish()
 }
 
-fn open(path: &Path, output: Option<&Path>, bar: &ProgressBar) -> Result<Lines> {
+/// The lines, and how many bytes they take if that is known.
+fn open(path: &Path, output: Option<&Path>) -> Result<(Lines, Option<u64>)> {
     if path == "-" {
-        return Lines::new("standard input".into(), io::stdin());
+        return Ok((Lines::new("standard input".into(), io::stdin())?, None));
     }
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| name.clone())?;
@@ -103,10 +102,21 @@ fn open(path: &Path, output: Option<&Path>, bar: &ProgressBar) -> Result<Lines> 
         replaced.is_none() || replaced != path.canonicalize().ok(),
         "{name}: is the input, and the output would replace it"
     );
-    if let Some(metadata) = file.metadata().ok().filter(|it| it.is_file()) {
-        bar.set_length(metadata.len());
-    }
-    Lines::new(name, bar.wrap_read(file))
+    let bytes = file.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+    Ok((Lines::new(name, file)?, bytes))
+}
+
+/// Shown on standard error, and only if that is a terminal.
+fn progress(bytes: Option<u64>) -> Result<ProgressBar> {
+    let (bar, template) = match bytes {
+        Some(bytes) => (ProgressBar::new(bytes), "{bar:30} {percent}% {msg} in {elapsed}"),
+        None => (ProgressBar::no_length(), "{spinner} {msg} in {elapsed}"),
+    };
+    let bar = bar.with_style(ProgressStyle::with_template(template)?);
+    bar.set_message("0 texts");
+    // One group can keep a slow device busy for minutes.
+    bar.enable_steady_tick(Duration::from_millis(200));
+    Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
 /// The device works on one group while the host writes the last and tokenises the next.
@@ -114,17 +124,18 @@ fn embed_all(
     embedder: &Embedder,
     mut texts: impl Iterator<Item = Result<Text>>,
     output: &mut Output<'_>,
-    bar: &ProgressBar,
+    bar: ProgressBar,
 ) -> Result<()> {
     let (mut running, mut done) = (None, 0);
     while output.is_wanted() {
-        bar.set_message(format!("{done} texts"));
         let group = next_group(&mut texts)?;
         let started = (!group.is_empty()).then(|| (embedder.embed(&group), group));
         if let Some((embeddings, group)) = std::mem::replace(&mut running, started) {
             let embeddings = embeddings.wait()?;
             bar.suspend(|| output.write(&group, &embeddings))?;
             done += group.len();
+            bar.set_message(format!("{done} texts"));
+            bar.set_position(group.last().map_or(0, |text| text.end));
         }
         if running.is_none() {
             break;

@@ -144,3 +144,15 @@ fn bad_input_is_named_and_leaves_the_output_alone() -> Result<()> {
     assert_eq!(fs::read_dir(&folder)?.count(), 2);
     Ok(())
 }
+
+#[test]
+fn timings_stay_off_standard_output() -> Result<()> {
+    let folder = tempdir()?;
+    let (stdout, stderr) =
+        run(&mut embed(folder.path(), "cat --json --timings --trace trace.json"));
+    assert_eq!(parse(&stdout)?.0, ["cat"]);
+    let trace = fs::read_to_string(folder.path().join("trace.json"))?;
+    serde_json::from_str::<Value>(&trace)?;
+    assert!(stderr.contains("matmul") && trace.contains("matmul"), "{stderr}");
+    Ok(())
+}

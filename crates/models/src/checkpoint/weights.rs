@@ -47,6 +47,14 @@ impl Weights {
         Ok(&self.index.get(name)?.shape)
     }
 
+    /// The dtype that the tensor called `name` is stored in. `None` if it has none, as when it is quantised.
+    pub fn dtype(&self, name: &str) -> Result<Option<DType>> {
+        Ok(match self.index.get(name)?.encoding {
+            Ok(Encoding::Dense(dtype)) => Some(dtype),
+            _ => None,
+        })
+    }
+
     /// A small tensor of floats, on the host.
     pub fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
         let found @ Found { stored, encoding, .. } = self.index.expect(name, shape)?;

@@ -72,6 +72,7 @@ fn neighbours_that_are_stored_alike_share_a_matrix() -> Result<()> {
     assert_eq!(floats(&joined[1].linear(&x, None).run()?)?, [128.0, 160.0]);
     let dense = weights.joined_tensor(&parts, &[32], DType::F16)?;
     assert_eq!(floats(&dense)?, [1.0, 2.0, -3.0, 4.0, 5.0].map(|it| [it; 32]).concat());
+    assert_eq!((weights.dtype("q")?, weights.dtype("w")?), (None, Some(DType::BF16)));
     assert_eq!(weights.values("norm", &[1])?, [6.0]);
     Ok(())
 }
