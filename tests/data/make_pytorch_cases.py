@@ -500,6 +500,19 @@ def accumulations(dtype: torch.dtype) -> None:
     case("accumulate", dtype, {name: random(dtype, *shapes[name]) for name in shapes}, accumulate)
 
 
+def experts(dtype: torch.dtype) -> None:
+    def linear(x: Tensor, weight: Tensor, index: Tensor, bias: Tensor) -> Tensor:
+        return (weight[index] @ x[..., None])[..., 0] + bias[index]
+
+    x, rest = random(dtype, 5, 32), {"index": torch.randint(3, (2, 5)), "bias": random(dtype, 3, 2)}
+    dense = {"input": x, "weight": random(dtype, 3, 2, 32)}
+    case("expert_matmul", dtype, dense | rest, linear, precision="exact")
+    data, scales, values = blocks("mxfp4", 6, 1)
+    packed = {"input": x, "weight": data.view(3, 2, 16), "scales": scales["scales"].view(3, 2, 1)}
+    weight, attrs = values.double().view(3, 2, 32), {"format": "mxfp4", "precision": "exact"}
+    case("expert_matmul", dtype, packed | rest, lambda x, *r: linear(x, weight, *r[2:]), **attrs)
+
+
 def scans() -> None:
     def scan(table: Tensor, codes: Tensor, radii: Tensor | None = None) -> Tensor:
         radii = (codes // 16).double() + 0.5 if radii is None else radii
@@ -532,6 +545,7 @@ def main():
     for dtype in FLOATS:
         samples(dtype)
         accumulations(dtype)
+        experts(dtype)
     scans()
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})

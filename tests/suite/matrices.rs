@@ -36,6 +36,8 @@ fn matrix_variants_are_right(options: GpuOptions, pick: fn(&str, &mut Vec<Varian
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     let expected: &[_] =
         if gpu.caps().matrix_tile.is_some() { &["attention", "matmul"] } else { &[] };
+    // Products by experts share matmul's kernel, and only some samples have one.
+    reached.remove("expert_matmul");
     assert_eq!(Vec::from_iter(reached), expected);
     Ok(())
 }

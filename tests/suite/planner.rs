@@ -218,3 +218,38 @@ fn general_ops_on_tensors_far_above_a_binding_are_split() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn sampling_experts_and_a_scan_fit_any_device_at_full_size() -> Result<()> {
+    let desc = lanefold_core::Desc::contiguous;
+    let (f32s, bytes) = (|shape| desc(DType::F32, shape), |shape| desc(DType::U8, shape));
+    let experts = |tokens| {
+        let (blocks, scales) = (bytes(&[128, 5760, 1440])?, bytes(&[128, 5760, 90])?);
+        let (input, index) = (desc(DType::F32, &[tokens, 2880])?, desc(DType::I64, &[4, tokens])?);
+        anyhow::Ok(vec![input, blocks, scales, index])
+    };
+    let terms = vec![f32s(&[8192, 2880])?, f32s(&[4, 8192, 2880])?, f32s(&[8192, 4])?];
+    // The last is the most launches that a large GPU may take.
+    let calls: [(&str, &[_], _, _); _] = [
+        ("sample", &[("temperature", "0")], vec![f32s(&[1, 128_256])?], 2),
+        ("sample", &[("top_p", "0.9")], vec![f32s(&[1, 262_144])?], 2),
+        ("sample", &[("top_p", "0.9"), ("top_k", "40")], vec![f32s(&[1, 128_256])?], 3),
+        ("topk", &[("k", "100")], vec![f32s(&[1 << 20])?], 4),
+        ("expert_matmul", &[("format", "mxfp4")], experts(1)?, 1),
+        ("expert_matmul", &[("format", "mxfp4")], experts(512)?, 5),
+        ("expert_matmul", &[("format", "mxfp4")], experts(8192)?, 20),
+        ("accumulate", &[], terms, 1),
+        ("polar_scan", &[], vec![f32s(&[4, 384, 16])?, bytes(&[1 << 20, 24, 16])?], 1),
+    ];
+    for (name, attrs, inputs, most) in calls {
+        let op = lanefold::Op::parse(name, attrs, |_| false)?;
+        let call = Call::new(&op, &inputs, &op.infer(&inputs)?);
+        for (preset, caps) in Caps::presets() {
+            let plan = call.plan(&caps)?;
+            assert_within_limits(&plan, &caps);
+            let launches = plan.launches().len();
+            assert!(preset != "nvidia" || launches <= most, "{name} {attrs:?} takes {launches}");
+        }
+    }
+    Ok(())
+}

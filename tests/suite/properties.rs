@@ -70,6 +70,7 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
     let ranks = match (entry.family(), entry.name()) {
         ("rope" | "engram" | "attention", _) => 4..=4,
         ("matmul", _) => 2..=4,
+        (_, "expert_matmul") => 2..=3,
         (_, "unpack") => 2..=2,
         ("sequence", _) => 3..=3,
         ("map" | "reduce" | "random", _) => 0..=5,
@@ -81,7 +82,7 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
         8 => (1..80_usize).prop_map(|words| 8 * words),
         4 => 1..3000_usize,
     ];
-    if matches!(entry.family(), "matmul" | "attention") {
+    if matches!(entry.family(), "matmul" | "attention") || entry.name() == "expert_matmul" {
         return product_shape(entry, ranks).boxed();
     }
     let axes = collection::vec(1..6_usize, ranks);
@@ -204,7 +205,8 @@ fn twisted_case(plain: Case) -> impl Strategy<Value = Case> {
     let twists = collection::vec(each, plain.op().operand_names().len());
     (twists, select(DType::INDICES)).prop_map(move |(twists, index_dtype)| {
         let (names, first_output) = (plain.op().operand_names(), plain.inputs().len());
-        let multiplies = matches!(plain.op(), Op::Matmul(_) | Op::Dequantize(_));
+        let multiplies =
+            matches!(plain.op(), Op::Matmul(_) | Op::Dequantize(_) | Op::ExpertMatmul(_));
         let twisted =
             |(at, (&operand, (twist, shares))): (usize, (&Operand, (Option<Twist>, _)))| {
                 let mut operand = operand;
@@ -315,6 +317,19 @@ proptest! {
     #[test]
     fn any_variant_of_a_product_agrees_in_any_layout(
         case in prop_oneof![case_of("matmul"), case_of("attention")],
+        profile in select(Profile::ALL),
+        forced in any::<Index>(),
+    ) {
+        agrees(&case, profile, Some(forced))?;
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn any_variant_of_a_selection_or_a_routed_op_agrees_in_any_layout(
+        case in Union::new(["sort", "sample", "experts", "search"].map(case_of)),
         profile in select(Profile::ALL),
         forced in any::<Index>(),
     ) {

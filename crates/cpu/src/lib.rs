@@ -62,6 +62,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),
         Op::Dequantize(dequantize) => quant::dequantize(dequantize, inputs, output),
         Op::Attention(attention) => trace_attention(attention, inputs, output, |_, _| {}),
+        Op::ExpertMatmul(matmul) => experts::matmul(matmul, inputs, output),
         Op::Accumulate(_) => experts::accumulate(inputs),
         Op::PolarScan(_) => search::polar_scan(inputs, output),
         Op::EngramGate(gate) => engram::gate(gate, inputs),

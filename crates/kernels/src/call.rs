@@ -121,6 +121,7 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Matmul(op) => matmul::plan(planner, op, operands),
         Op::Dequantize(op) => quant::plan_dequantize(planner, op, operands),
         Op::Attention(op) => attention::plan(planner, op, operands),
+        Op::ExpertMatmul(op) => matmul::plan_experts(planner, op, operands),
         Op::Accumulate(_) => experts::plan_accumulate(planner, operands),
         Op::PolarScan(op) => search::plan_scan(planner, op, operands),
         Op::EngramGate(op) => engram::plan_gate(planner, op, operands),

@@ -6,7 +6,7 @@ use crate::{Error, Expr, Op, QTensor, Result, Tensor};
 /// What [`Tensor::linear`] multiplies by: a [`Tensor`] or a [`QTensor`], of `[.., outputs, inputs]`.
 pub trait Weight: sealed::AsFactor {}
 
-mod sealed {
+pub(crate) mod sealed {
     use super::{QTensor, Tensor};
 
     pub trait AsFactor {

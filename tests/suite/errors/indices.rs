@@ -35,6 +35,18 @@ fn each_bad_call(
         check(x.scatter_add(0, index, &source), "scatter_add: index")?;
         check(x.index_add(0, index, &source), "index_add: index")?;
     }
+    // With few rows each is routed by itself, and with many they are grouped.
+    let experts = Tensor::ones(device, DType::F32, &[3, 2, 2])?;
+    for (index, rows) in indices.iter().zip([1, 40, 40]) {
+        let index = index.broadcast_to(&[rows, 2])?;
+        check(
+            experts.i((0, 0))?.expert_linear(&experts, None, &index, None),
+            "expert_matmul: index",
+        )?;
+    }
+    for index in &indices[1..] {
+        check(experts.i(0)?.expert_linear(&experts, None, index, None), "expert_matmul: index")?;
+    }
     let (packed, good) = (tokens.i(0)?, vector(device, &[0, 1, 2, 3]));
     // Too long, too short, late to start, and falling.
     for bad in [[0, 1, 2, 4], [0, 1, 2, 2], [1, 1, 2, 3], [0, 2, 1, 3]] {

@@ -1,5 +1,11 @@
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
 use anyhow::Result;
 use lanefold::{DType, Device, Profile, Tensor};
+use lanefold_models::checkpoint::Checkpoint;
+use lanefold_models::encoder::Embedder;
 use lanefold_models::search::{Compression, Index, IndexOptions};
 
 use crate::support::{message, random, shared};
@@ -117,5 +123,59 @@ fn bad_arguments_are_named() -> Result<()> {
         "Index::search: queries are on another device",
     ];
     assert_eq!(errors, expected);
+    Ok(())
+}
+
+/// Every distinct line of prose in the Markdown and the comments under `folder`.
+fn prose(folder: &Path, lines: &mut BTreeSet<String>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let marker = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("md") => "",
+            Some("rs") => "//",
+            _ if path.is_dir() => {
+                prose(&path, lines)?;
+                continue;
+            }
+            _ => continue,
+        };
+        let text = fs::read_to_string(&path)?;
+        let marked = text.lines().filter_map(|line| line.trim().strip_prefix(marker));
+        let bare = marked.map(|line| line.trim_start_matches(['/', '!', ' ']));
+        lines.extend(bare.filter(|line| line.split(' ').count() >= 6).map(String::from));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "downloads a model: run `cargo xtask test --models`"]
+fn recall_on_real_embeddings_is_at_least_95_percent() -> Result<()> {
+    let (root, mut lines) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), BTreeSet::new());
+    ["docs", "crates"].iter().try_for_each(|folder| prose(&root.join(folder), &mut lines))?;
+    let (device, lines) = (shared(Profile::Native), Vec::from_iter(lines));
+    assert!(lines.len() >= 2000, "only {} lines", lines.len());
+    let embedder = Embedder::load(&Checkpoint::open(super::MINILM)?, device)?;
+    let (width, embeddings) = (embedder.width(), embedder.embed(&lines).wait()?);
+
+    // One line in twenty is a query, and is not in the index.
+    let whole = lines.len() / 20;
+    let all = Tensor::from_slice(
+        device,
+        &[whole, 20, width],
+        &embeddings.values()[..whole * 20 * width],
+    )?;
+    let (queries, vectors) = (all.i((.., 0))?, all.i((.., 1..))?.flatten(0, 1)?);
+    let truth = cosines(&queries, &vectors)?;
+    for compression in [Compression::Compact, Compression::Precise] {
+        let measure = |shortlist| {
+            let options = IndexOptions::new().compression(compression).shortlist(shortlist);
+            let mut index = options.create(device, width)?;
+            index.add(&vectors)?;
+            recall(&index, &queries, &truth, 1e-5)
+        };
+        let (by_codes, reranked) = (measure(1)?, measure(10)?);
+        println!("{compression:?}, {} vectors: {by_codes:.3}, and {reranked:.3}", whole * 19);
+        assert!(reranked >= 0.95);
+    }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod matmul;
 mod report;
 mod round;
 mod sample;
+mod serving;
 mod shape;
 mod staged;
 mod stock;

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use lanefold::DType;
 
 use super::workload::Workload;
-use super::{attention, matmul, workloads};
+use super::{attention, matmul, serving, workloads};
 
 /// Far above any axis of a model, and low enough that no sum of sizes overflows.
 const MAX_SIZE: usize = 1 << 24;
@@ -26,6 +26,7 @@ impl Shape {
         let workload = match self.what.as_str() {
             "matmul" => matmul::workload(self),
             "attention" => attention::workload(self),
+            what if serving::OPS.contains(&what) => serving::workload(self),
             _ => workloads::over_rows(self),
         };
         let workload = workload.with_context(|| format!("cannot make `{self}`"))?;
@@ -38,6 +39,7 @@ impl Shape {
         match self.what.as_str() {
             "matmul" => matmul::shrink(&mut self, cut)?,
             "attention" => attention::shrink(&mut self, cut)?,
+            what if serving::OPS.contains(&what) => serving::shrink(&mut self, cut),
             _ => {}
         }
         Ok(self)

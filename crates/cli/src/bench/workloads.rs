@@ -6,6 +6,7 @@ use lanefold::{DType, Op, Result};
 use lanefold_core::Quant;
 
 use super::data::Data;
+use super::serving;
 use super::shape::Shape;
 use super::workload::{Check, Input, Storage, Workload, bytes};
 
@@ -24,7 +25,7 @@ pub(super) fn all(shrink: usize) -> anyhow::Result<Vec<Workload>> {
     }
     workloads.extend(others(rows)?);
     workloads.extend(sequences(512_usize.div_ceil(shrink))?);
-    for name in products() {
+    for name in products().into_iter().chain(serving::names()) {
         workloads.push(name.parse::<Shape>()?.shrunk(shrink)?.workload()?);
     }
     Ok(workloads)

@@ -25,7 +25,7 @@ mod sort;
 
 pub use attention::Attention;
 pub use engram::EngramGate;
-pub use experts::Accumulate;
+pub use experts::{Accumulate, ExpertMatmul};
 pub use index::{Gather, Scatter, ScatterKind};
 pub use join::{Concat, Pad};
 pub use map::{Binary, Expr, Map, Node, Step, Unary};
@@ -77,8 +77,29 @@ macro_rules! ops {
 }
 
 ops!(
-    Map, Reduce, Cumsum, Gather, Scatter, Concat, Pad, Sort, Random, Sample, Norm, Softmax, Rope,
-    RopeAppend, Pool, Ragged, Matmul, Dequantize, Attention, Accumulate, PolarScan, EngramGate
+    Map,
+    Reduce,
+    Cumsum,
+    Gather,
+    Scatter,
+    Concat,
+    Pad,
+    Sort,
+    Random,
+    Sample,
+    Norm,
+    Softmax,
+    Rope,
+    RopeAppend,
+    Pool,
+    Ragged,
+    Matmul,
+    Dequantize,
+    Attention,
+    ExpertMatmul,
+    Accumulate,
+    PolarScan,
+    EngramGate
 );
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";

@@ -84,10 +84,9 @@ impl Factor {
         Ok(self)
     }
 
-    /// Of a dense factor.
     pub(super) fn some_lines(&self, start: usize, len: usize) -> Self {
-        let data = self.data.clone().narrow(self.data.axes.len() - 2, start, len);
-        Self { data, ..self.clone() }
+        let lines = |it: &Operand| it.clone().narrow(it.axes.len() - 2, start, len);
+        Self { data: lines(&self.data), scales: self.scales.as_ref().map(lines), ..*self }
     }
 
     /// The data and any scales for `values` of the inner axis.

@@ -6,6 +6,7 @@ use lanefold_core::Result;
 use serde::Serialize;
 
 use super::factor::Factor;
+use super::routes::{Routes, Routing};
 use super::tiles::Engine;
 use super::variant::{Kernel, Variant};
 use super::vector::VectorKernel;
@@ -26,6 +27,7 @@ pub(super) struct Product {
     epilogue: Program,
     /// Of the output.
     word: u32,
+    routing: Option<Routing>,
     addressing: Addressing,
 }
 
@@ -38,10 +40,12 @@ struct Side {
     quant: Option<Pieces>,
 }
 
-pub(super) struct Target {
+pub(super) struct Target<'a> {
     /// [.., parts, height, width]
     pub output: Operand,
     pub epilogue: Formula,
+    /// If the batch is one axis of experts, which of the lines each takes.
+    pub routes: Option<&'a Routes>,
 }
 
 /// Whether one kernel has room for the epilogue, beside the factors and the output.
@@ -57,7 +61,7 @@ pub(super) fn launch(
     factors: &[Factor; 2],
     values: Range<usize>,
     span: usize,
-    Target { output, mut epilogue }: Target,
+    Target { output, mut epilogue, routes }: Target<'_>,
 ) -> Result<()> {
     let (shape, part_axis) = (output.shape(), output.axes.len() - 3);
     for (input, port) in epilogue.inputs.iter_mut().zip(PORTS).filter(|(it, _)| it.name != PRODUCT)
@@ -90,8 +94,12 @@ pub(super) fn launch(
     let in_a_tile = (shape[part_axis + 1].min(down) * shape[part_axis + 2].min(along)).div_ceil(4);
     let to_fill_grid = planner.max_workgroups().saturating_mul(in_a_tile as u64);
     let max_sums = to_fill_grid.min(MAX_LAUNCH_PRODUCTS / span as u64);
+    // With routes, each line meets just one expert, and the caller has bounded the work.
+    let max_sums = if routes.is_some() { u64::MAX } else { max_sums };
+    let expert = || with_unit(&Operand::counter("expert", &shape, |axis| axis == 0));
+    operands.extend(routes.map(|_| expert()));
     for piece in planner.split(operands, shape.len(), max_sums)? {
-        launch_piece(planner, variant, factors, piece, &epilogue, [values.len(), span])?;
+        launch_piece(planner, variant, factors, piece, &epilogue, routes, [values.len(), span])?;
     }
     Ok(())
 }
@@ -103,6 +111,7 @@ fn launch_piece(
     factors: &[Factor; 2],
     piece: Vec<Operand>,
     epilogue: &Formula,
+    routes: Option<&Routes>,
     [depth, span]: [usize; 2],
 ) -> Result<()> {
     let (forms, at) = (factors.each_ref().map(Factor::form), piece[0].axes.len() - 3);
@@ -159,6 +168,8 @@ fn launch_piece(
         planner.pin(&mut operands, &["input", "weights"]);
     }
     let bytes: u64 = operands.iter().map(Operand::bytes_across).sum();
+    let outer = operands[0].shape();
+    operands.extend(routes.iter().flat_map(|routes| routes.operands(&outer[..at])));
     let (mut launch, addressing, rows) = planner.address(operands)?;
     let products =
         [height, width, span.min(depth)].iter().fold(u64::from(rows), |all, &len| all * len as u64);
@@ -167,7 +178,14 @@ fn launch_piece(
         launch.param(name, value as u32);
     }
     pass_constants(&mut launch, &epilogue.steps);
-    let product = Product { input, weights, epilogue: program, word, addressing };
+    let routing = routes.map(|routes| routes.describe(&mut launch));
+    let product = Product { input, weights, epilogue: program, word, routing, addressing };
+    // An item of a route is at most one tile high, and reads only its own expert's weights.
+    let (rows, height) = routes.map_or((rows, height), |routes| {
+        let weights = (routes.items() * width * depth) as u64;
+        launch.traffic = weights + products / u64::from(rows) / PRODUCTS_PER_BYTE;
+        (routes.items() as u32, 1)
+    });
 
     let tile = match variant.kernel {
         Kernel::Tile(tile) => tile,

@@ -1,11 +1,15 @@
 //! Matrix products. Both factors are taken as lines along the inner axis, and are called the input and
 //! the weights: `output[m, n] = input[m, :] · weights[n, :]`.
 
+mod experts;
 mod factor;
 mod launch;
+mod routes;
 mod tiles;
 mod variant;
 mod vector;
+
+pub(crate) use experts::plan_experts;
 
 use std::ops::Range;
 
@@ -89,7 +93,7 @@ pub(crate) fn plan(
     let parts = Parts { variant: &variant, windows: windows.collect(), span };
     let (height, row_axis) = (factors[0].lines(), output.axes.len() - 2);
     if parts.count() == 1 && launch::can_fuse(planner.caps, &epilogue, output.axes.len()) {
-        let target = Target { output: output.split(row_axis, height), epilogue };
+        let target = Target { output: output.split(row_axis, height), epilogue, routes: None };
         return launch::launch(planner, &variant, &factors, 0..depth, span, target);
     }
 
@@ -139,7 +143,7 @@ impl Parts<'_> {
         for window in &self.windows {
             let count = window.len().div_ceil(self.span);
             let output = partials.written_as("output").narrow(part_axis, done, count);
-            let target = Target { output, epilogue: plain.clone() };
+            let target = Target { output, epilogue: plain.clone(), routes: None };
             launch::launch(planner, self.variant, factors, window.clone(), self.span, target)?;
             done += count;
         }

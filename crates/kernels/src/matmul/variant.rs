@@ -75,7 +75,7 @@ impl Problem {
         vectors.chain(tiled.into_iter().map(|(_, variant)| variant)).collect()
     }
 
-    fn microseconds(&self, tile: &Tile, splits: usize) -> f64 {
+    pub(super) fn microseconds(&self, tile: &Tile, splits: usize) -> f64 {
         let (height, width) = (self.input.lines, self.weights.lines);
         let [down, along] = tile.lines.map(|lines| lines as usize);
         let tiles = self.batch * height.div_ceil(down) * width.div_ceil(along);
