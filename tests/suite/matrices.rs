@@ -57,6 +57,7 @@ fn keep_the_smallest(variants: &mut Vec<Variant>) {
 fn a_sample_of_the_cases_is_right() -> Result<()> {
     matrix_variants_are_right(GpuOptions::new(), |case, variants| {
         let drawn = case.bytes().map(usize::from).sum::<usize>().is_multiple_of(8);
+        let drawn = drawn || case == "expert_matmul/prefill/f32";
         variants.retain(|_| drawn && !case.contains("/large"));
         keep_the_smallest(variants);
     })

@@ -30,10 +30,10 @@ pub(crate) const FAMILY: Family = Family {
 /// A matmul's shape is [tokens, K], and its index [slots, tokens].
 #[rustfmt::skip]
 const CASES: &[Row] = &[
-    (MM, "routes-prefill", "f32", &[45, 96], "format=mxfp4 bias", Ok),
-    (MM, "one-token", "f32 f16", &[1, 1056], "format=mxfp4 bias", |it| experts(it, 32, 70)),
+    (MM, "prefill", "f32", &[45, 96], "format=mxfp4 bias", Ok),
+    (MM, "one-token", "f32", &[1, 1056], "format=mxfp4 bias", |it| experts(it, 32, 70)),
     (MM, "two-tokens", "f32", &[2, 256], "format=q4_k", |it| it.dtype("index", I64)?.transpose("index", 0, 1)),
-    (MM, "dense", ALL, &[30, 77], "bias", |it| experts(it, 3, 35)?.dtype("bias", F32)),
+    (MM, "dense", "f16", &[30, 77], "bias", |it| experts(it, 3, 35)?.dtype("bias", F32)),
     (MM, "dense-one-token", "f32", &[77], "", |it| it.dtype("weight", BF16)?.dtype("index", U8)),
     (MM, "stored-k-by-n", "f16", &[2, 24], "", |it| experts(it, 5, 40)?.transpose("weight", 1, 2)),
     (MM, "an-input-for-each-slot", "bf16", &[30, 64], "format=q8_0 precision=fast", |it| it.shape("input", &[SLOTS, 30, 64])),

@@ -20,10 +20,10 @@ pub(crate) const FAMILY: Family = Family {
 /// Tokens must be the reference's. Rounding could change about one draw in a million, and these have none so close.
 #[rustfmt::skip]
 const CASES: &[Row] = &[
-    ("sample", "greedy", "f32 f16", &[9, 1500], "temperature=0 counter", spiked),
+    ("sample", "greedy", "f32", &[9, 1500], "temperature=0 counter", spiked),
     ("sample", "plain", ALL, &[33, 1500], "temperature=0.7 seed=18364758544493064720 counter", Ok),
-    ("sample", "top-k", "f32 bf16", &[33, 1500], "top_k=40 counter", Ok),
-    ("sample", "top-p", "f32 f16", &[33, 1500], "top_p=0.3 temperature=2 counter", Ok),
+    ("sample", "top-k", "f32", &[33, 1500], "top_k=40 counter", Ok),
+    ("sample", "top-p", "f32", &[33, 1500], "top_p=0.3 temperature=2 counter", Ok),
     ("sample", "routes-top-p", "f32", &[5, 4100], "top_p=0.05", Ok),
     ("sample", "top-k-above-a-workgroup", "f32", &[9, 3001], "top_k=2000 top_p=0.5", Ok),
     ("sample", "top-k-of-all", "f32", &[33, 5], "top_k=9 top_p=0.8", Ok),

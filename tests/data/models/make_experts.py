@@ -27,7 +27,8 @@ def block(quantised: bool) -> tuple[Any, dict[str, torch.Tensor]]:
     """A block in f32, and the tensors that a checkpoint would hold for it."""
     config = GptOssConfig(**SIZES, experts_implementation="eager")
     parts: Any = {"post_attention_layernorm": GptOssRMSNorm(64, 1e-5), "mlp": GptOssMLP(config)}
-    module, stored = torch.nn.ModuleDict(parts), {}
+    module = torch.nn.ModuleDict(parts).requires_grad_(False)
+    stored: dict[str, torch.Tensor] = {}
     for name, parameter in module.named_parameters():
         if quantised and parameter.ndim == 3:
             experts, inputs, outputs = parameter.shape
@@ -43,11 +44,11 @@ def block(quantised: bool) -> tuple[Any, dict[str, torch.Tensor]]:
     return module, stored
 
 
-@torch.no_grad()
 def main() -> None:
     torch.manual_seed(1)
     hidden = torch.randn(2, TOKENS // 2, 64).half().float()
-    weights, expected = {}, {"hidden": hidden}
+    weights: dict[str, torch.Tensor] = {}
+    expected = {"hidden": hidden}
     for layer, quantised in enumerate([True, False]):
         module, stored = block(quantised)
         weights |= {f"model.layers.{layer}.{name}": tensor for name, tensor in stored.items()}

@@ -51,6 +51,23 @@ fn a_prompt_and_a_lone_token_get_what_transformers_gives() -> Result<()> {
 }
 
 #[test]
+fn a_recorded_block_routes_each_token_anew() -> Result<()> {
+    let device = shared(Profile::Native);
+    let block = block(device, 0, DType::F32)?.with_precision(Precision::Exact);
+    let (hidden, expected) = (stored(device, "hidden")?, stored(device, "output.0")?);
+    let token = hidden.i((0, 0))?.zeros_like()?;
+    let recording = device.record();
+    block.add_to(&recording.track(&token)?)?;
+    let program = recording.finish()?;
+    for position in 0..4 {
+        token.assign(&hidden.i((0, position))?)?;
+        program.replay()?;
+        assert_near(1e-5, &token, &expected.i((0, position))?)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn in_f16_it_is_as_near_as_rounding_allows() -> Result<()> {
     let device = shared(Profile::Native);
     let hidden = stored(device, "hidden")?.to_dtype(DType::F16)?;

@@ -41,10 +41,10 @@ pub(super) fn names() -> Vec<String> {
     names.map(String::from).into()
 }
 
-/// The first size is a count of rows, and the last may have to be whole blocks.
+/// A handful of rows or queries stays, and the last size may have to be whole blocks.
 pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) {
     let least = shape.count("k").ok().flatten().unwrap_or(1);
-    shape.sizes.iter_mut().for_each(|size| *size = cut(*size));
+    shape.sizes.iter_mut().filter(|size| **size > 8).for_each(|size| *size = cut(*size));
     let block = format(shape).map_or(1, Quant::block_len);
     if let Some(last) = shape.sizes.last_mut() {
         *last = last.next_multiple_of(block).max(least);

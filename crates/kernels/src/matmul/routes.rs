@@ -35,7 +35,7 @@ impl Spec for Group {
 }
 
 impl Routes {
-    /// Each line by itself, where `index` is [lines].
+    /// Each line by itself, where `index` has one axis.
     pub(super) fn by_line(index: &Operand, experts: u32) -> Self {
         Self { list: index.read_as("routes").index_along(0, &[1]), experts }
     }
