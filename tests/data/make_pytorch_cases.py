@@ -339,6 +339,22 @@ def ropes(dtype):
     case("rope", dtype, inputs | positions, interleaved, interleaved=True)
 
 
+def rope_appends(dtype):
+    def append(x, cos, sin, lengths, keys, values):
+        slots = lengths[:, None] - 3 + torch.arange(3)
+        pairs = torch.complex(*x[:, :, :6].chunk(2, -1)) * torch.complex(cos, sin)[slots, None]
+        query, key = torch.cat([pairs.real, pairs.imag], -1).split([4, 2], 2)
+        places = (torch.arange(2)[:, None], slots)
+        return query, keys.index_put(places, key), values.index_put(places, x[:, :, 6:])
+
+    angles = torch.arange(5.0)[:, None] * 100 ** -(torch.arange(2) / 2)
+    inputs = {"input": random(dtype, 2, 3, 8, 4), "cos": angles.cos(), "sin": angles.sin()}
+    inputs["lengths"] = torch.tensor([3, 5])
+    inputs |= {name: random(dtype, 2, 5, 2, 4) for name in ["keys", "values"]}
+    outputs = dict.fromkeys(["query", "new_keys", "new_values"], dtype)
+    case("rope_append", dtype, inputs, append, outputs)
+
+
 def sequences(dtype):
     def masked_mean(x, mask):
         keep = mask[..., None] != 0
@@ -547,6 +563,8 @@ def main():
         accumulations(dtype)
         experts(dtype)
     scans()
+    for dtype in FLOATS:
+        rope_appends(dtype)
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")

@@ -191,7 +191,7 @@ fn a_long_generation_compiles_and_allocates_nothing_until_its_cache_grows() -> R
     let config = json!({
         "model_type": "llama", "vocab_size": 64, "hidden_size": 16, "intermediate_size": 16,
         "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1,
-        "max_position_embeddings": 4140,
+        "max_position_embeddings": 2320,
     });
     let decoder = Decoder::generated(&config.to_string(), &device, DType::F32, None, 1)?;
     let (mut session, mut tokens) = (decoder.session(), vec![3]);
@@ -208,11 +208,12 @@ fn a_long_generation_compiles_and_allocates_nothing_until_its_cache_grows() -> R
     expected.submits += 2038;
     assert_eq!(after, expected);
 
+    // The cache grows on the way, with steps in flight.
     take(usize::MAX)?;
-    assert_eq!(tokens.len(), 4140, "it stops at the end of the context");
+    assert_eq!(tokens.len(), 2320, "it stops at the end of the context");
     assert_eq!(
-        generate(&mut decoder.session(), &tokens[..4130], Sample::new(), 99)?,
-        tokens[4130..]
+        generate(&mut decoder.session(), &tokens[..2300], Sample::new(), 99)?,
+        tokens[2300..]
     );
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 const CHUNK_TOKENS: usize = 512;
 
 /// A generation starts with slots for at most this many new tokens, as it may end long before its limit.
-const RESERVED_TOKENS: usize = 4096;
+const RESERVED_TOKENS: usize = 2304;
 
 const CAPACITY_UNIT: usize = 64;
 
