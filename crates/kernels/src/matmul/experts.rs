@@ -61,7 +61,7 @@ pub(crate) fn plan_experts(
 
     let may_narrow =
         dtypes == [DType::F16; 2] || op.precision(dtypes[0], dtypes[1]) == Precision::Fast;
-    let one_line = Form { lines: 1, lengthwise: true, quantised: false, word: widest_word(&input) };
+    let one_line = Form { lines: 1, lengthwise: true, format: None, word: widest_word(&input) };
     let problem =
         Problem { batch: count, input: one_line, weights: weights.form(), depth, may_narrow };
     let experts = Experts {

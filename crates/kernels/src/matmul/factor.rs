@@ -31,7 +31,7 @@ enum Words {
 pub(super) struct Form {
     pub lines: usize,
     pub lengthwise: bool,
-    pub quantised: bool,
+    pub format: Option<Quant>,
     /// Values in the widest load.
     pub word: u32,
 }
@@ -63,7 +63,7 @@ impl Factor {
 
     pub(super) fn form(&self) -> Form {
         let (lengthwise, word) = (self.words != Some(Words::Crosswise), widest_word(&self.data));
-        Form { lines: self.lines(), lengthwise, quantised: self.format.is_some(), word }
+        Form { lines: self.lines(), lengthwise, format: self.format, word }
     }
 
     /// How much of the inner axis one launch can bind.

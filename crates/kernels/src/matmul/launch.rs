@@ -133,7 +133,7 @@ fn launch_piece(
                 let lines = [down, along][side];
                 let (across, inner) =
                     if forms[side].lengthwise { (lines, own) } else { (own, lines) };
-                operand.word = if forms[side].quantised { 1 } else { words[side] };
+                operand.word = if forms[side].format.is_some() { 1 } else { words[side] };
                 (across, Axis { stride: 1, ..inner })
             }
             _ => (down, along),
@@ -200,8 +200,8 @@ fn launch_piece(
         rows * (height as u32).div_ceil(tile.lines[0]) * (width as u32).div_ceil(tile.lines[1]);
     launch.param("workgroups", workgroups);
     match tile.engine {
-        Engine::Scalar { stages, skew } => {
-            planner.launch(launch, tile.scalar_kernel(product, forms, stages, skew), workgroups)
+        Engine::Scalar { stages } => {
+            planner.launch(launch, tile.scalar_kernel(product, forms, stages), workgroups)
         }
         Engine::Matrix { matrices, burst } => {
             launch.use_matrices();

@@ -60,7 +60,7 @@ pub(super) struct Tile {
 
 #[derive(Clone, Copy)]
 pub(super) enum Engine {
-    Scalar { stages: u32, skew: u32 },
+    Scalar { stages: u32 },
     Matrix { matrices: Matrices, burst: u32 },
 }
 
@@ -93,7 +93,6 @@ pub(super) struct ScalarKernel {
     quads_down: u32,
     quads_along: u32,
     stages: u32,
-    skew: u32,
 }
 
 impl Spec for ScalarKernel {
@@ -120,7 +119,7 @@ impl fmt::Display for Tile {
         let Self { lines: [down, along], depth, sums: [rows, columns], .. } = self;
         let shape = format!("{down}x{along}x{depth}/{rows}x{columns}");
         match self.engine {
-            Engine::Scalar { stages, .. } => write!(f, "tiled/{shape}/stages{stages}"),
+            Engine::Scalar { stages } => write!(f, "tiled/{shape}/stages{stages}"),
             Engine::Matrix { burst, .. } => write!(f, "matrix/{shape}/burst{burst}"),
         }
     }
@@ -140,14 +139,12 @@ impl Tile {
         };
 
         for &(lines, depth, sums, stages, speed) in SCALAR_TILES {
-            let bytes = |skew| stages * depth * (4 * (lines[0] + lines[1]) + 8 * skew);
-            let skew = if bytes(2) <= caps.workgroup_bytes { 2 } else { 0 };
             let (engine, workgroup) =
-                (Engine::Scalar { stages, skew }, lines[0] / sums[0] * lines[1] / sums[1]);
+                (Engine::Scalar { stages }, lines[0] / sums[0] * lines[1] / sums[1]);
             let products_per_microsecond = speed * SCALAR_RATE;
             add(
                 Self { lines, depth, sums, engine, workgroup, products_per_microsecond },
-                bytes(skew),
+                4 * stages * depth * (lines[0] + lines[1]),
                 Ok(()),
             );
         }
@@ -165,7 +162,7 @@ impl Tile {
             let bytes = 2 * (staged(forms[0], lines[0]) + staged(forms[1], lines[1]))
                 + 4 * parts * side * side;
             // Factors that must be converted favour a tall tile, and leave no registers for a burst.
-            let converts = forms.iter().any(|form| form.word < 8 || form.quantised);
+            let converts = forms.iter().any(|form| form.word < 8 || form.format.is_some());
             let speed = if converts && (burst > 1 || tile[0] < 16) { 0.9 * speed } else { speed };
             let (engine, products_per_microsecond) =
                 (Engine::Matrix { matrices, burst }, speed * MATRIX_RATE);
@@ -184,7 +181,11 @@ impl Tile {
 
     /// The values in one load of a factor.
     pub(super) fn word(&self, form: Form) -> u32 {
-        if form.quantised || matches!(self.engine, Engine::Matrix { .. }) { form.word } else { 4 }
+        if form.format.is_some() || matches!(self.engine, Engine::Matrix { .. }) {
+            form.word
+        } else {
+            4
+        }
     }
 
     pub(super) fn scalar_kernel(
@@ -192,10 +193,9 @@ impl Tile {
         product: Product,
         forms: [Form; 2],
         stages: u32,
-        skew: u32,
     ) -> ScalarKernel {
         let [quads_down, quads_along] = self.sums.map(|sums| sums / 4);
-        ScalarKernel { product, tiles: self.tiles(forms), quads_down, quads_along, stages, skew }
+        ScalarKernel { product, tiles: self.tiles(forms), quads_down, quads_along, stages }
     }
 
     pub(super) fn matrix_kernel(

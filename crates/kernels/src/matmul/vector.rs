@@ -1,7 +1,9 @@
 //! The kernel for an input of a few lines, whose time is that of reading the weights.
 
+use std::cmp::Reverse;
 use std::fmt;
 
+use lanefold_core::Quant;
 use serde::Serialize;
 
 use super::launch::Product;
@@ -21,7 +23,10 @@ const MAX_SUMS: u32 = 32;
 const DENSE: &[[u32; 3]] =
     &[[2, 1, 256], [4, 1, 256], [4, 1, 128], [8, 1, 128], [2, 1, 64], [1, 1, 128]];
 const QUANTISED: &[[u32; 3]] =
-    &[[8, 4, 128], [4, 4, 64], [4, 2, 256], [2, 4, 64], [8, 2, 128], [4, 2, 128], [1, 2, 128]];
+    &[[8, 4, 128], [4, 2, 256], [4, 2, 128], [8, 2, 128], [4, 4, 64], [2, 2, 128], [1, 2, 128]];
+
+/// With fewer lanes than this, a large GPU waits on each one's turns, so they get less to do.
+const ENOUGH_LANES: usize = 1 << 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Vector {
@@ -59,12 +64,21 @@ impl Vector {
             return all;
         }
         let lines = input.lines.next_power_of_two() as u32;
-        let shapes = if weights.quantised { QUANTISED } else { DENSE };
-        for &[columns, pieces, most] in shapes.iter().filter(|shape| shape[0] * lines <= MAX_SUMS) {
-            // At least two turns for each lane share the cost of the fold. Powers of four keep kernels few.
-            let turns = (*depth as u32 / (2 * weights.word * pieces)).max(1);
-            let lanes =
-                if turns >= 32 { most.min(1 << turns.ilog2()) } else { 1 << (turns.ilog2() & !1) };
+        let mut shapes = if weights.format.is_some() { QUANTISED } else { DENSE }.to_vec();
+        let groups = |columns: u32| problem.batch * weights.lines.div_ceil(columns as usize);
+        let turns = |pieces: u32| (*depth as u32).div_ceil(weights.word * pieces);
+        shapes.retain(|shape| shape[0] * lines <= MAX_SUMS);
+        shapes.sort_by_key(|&[columns, pieces, most]| {
+            let lanes = groups(columns).saturating_mul(turns(pieces).min(most) as usize);
+            // Four pieces of 8-bit codes take too many registers.
+            let crowded = pieces == 4 && weights.format == Some(Quant::Q8_0);
+            (crowded, Reverse(if weights.format.is_some() { lanes.min(ENOUGH_LANES) } else { 0 }))
+        });
+        for [columns, pieces, most] in shapes {
+            // Two turns for each lane share the cost of the fold. Powers of four keep kernels few.
+            let wanted = ENOUGH_LANES / groups(columns);
+            let lanes = (wanted as u32).clamp(turns(pieces) / 2, turns(pieces)).max(1).ilog2();
+            let lanes = most.min(1 << if lanes >= 5 { lanes } else { lanes & !1 });
             let fold = Fold::new(caps, Route::preferred(caps, lanes), lanes, 0);
             let vector = Self { lines, columns, pieces, fold };
             if all.iter().all(|(other, _)| *other != vector) {
