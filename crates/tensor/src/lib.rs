@@ -60,7 +60,7 @@ pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
 pub use map::Operand;
 pub use matmul::{MatmulBuilder, Weight};
 pub use quant::QTensor;
-pub use record::*;
+pub use record::{Program, Recording};
 pub use tensor::Tensor;
 pub use views::Indexer;
 

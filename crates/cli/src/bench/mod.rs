@@ -2,9 +2,11 @@ mod attention;
 mod copy;
 mod data;
 mod matmul;
+mod models;
 mod report;
 mod round;
 mod sample;
+mod selection;
 mod serving;
 mod shape;
 mod staged;
@@ -23,6 +25,7 @@ use crate::report::{Format, progress};
 use crate::target::Target;
 use report::{Report, Row};
 use round::Rounds;
+use selection::Selection;
 pub(crate) use shape::Shape;
 pub(crate) use staged::{REUSE_BYTES, Staged, compile};
 pub(crate) use stock::Stock;
@@ -55,7 +58,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
-    let own = args.shapes.iter().map(Shape::workload).collect::<Result<Vec<_>>>()?;
+    let own = Selection::of_shapes(&args.shapes)?;
     let device = target.open()?;
     let adapter = device.downcast::<Gpu>().map(Gpu::adapter);
     let software = adapter.is_none_or(|adapter| adapter.kind() == AdapterKind::Software);
@@ -64,16 +67,20 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
         (false, true) => (1, Pace::QUICK),
         (false, false) => (1, Pace::STEADY),
     };
-    let only_own = args.filters.is_empty() && !own.is_empty();
-    let mut workloads = if only_own { vec![] } else { select(&args.filters, shrink as usize)? };
-    workloads.extend(own);
+    let Selection { kernels, models } = match args.filters.is_empty() && !args.shapes.is_empty() {
+        true => own,
+        false => Selection::of_filters(&args.filters, shrink as usize)?.followed_by(own),
+    };
     let uncapped = if args.variants { usize::MAX } else { 1 };
     let max_variants = args.max_variants.map_or(uncapped, NonZeroUsize::get);
 
-    let (timer, progress) = (&mut Timer::new(&device, pace), progress(workloads.len())?);
+    let (timer, progress) =
+        (&mut Timer::new(&device, pace), &progress(kernels.len() + models.len())?);
     let copy_before = copy::speed(&device, COPY_BYTES / shrink, timer)?;
     let rounds = Rounds { stock: Stock::new(&device), timer, progress, shrink, max_variants };
-    let mut results = rounds.measure(&workloads);
+    let mut results = rounds.measure(&kernels);
+    results.extend(models.iter().map(|model| model.measure(&device, timer, progress)));
+    progress.finish_and_clear();
     let failures: Vec<_> = results.iter().filter_map(Row::failure).collect();
     let copy_after = copy::speed(&device, COPY_BYTES / shrink, timer);
     // The faster of two, so that a slow moment cannot flatter the kernels.
@@ -92,20 +99,4 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     // These come first, as they say why a device that was lost could not copy.
     ensure!(failures.is_empty(), "some benchmarks failed\n{}", failures.join("\n"));
     copy_after.map(drop)
-}
-
-/// The workloads that a filter matches, by their full or their shrunken names.
-fn select(filters: &[String], shrink: usize) -> Result<Vec<Workload>> {
-    let matches = |(full, shrunk): &(Workload, Workload), filter: &String| {
-        full.name.contains(filter) || shrunk.name.contains(filter)
-    };
-    let mut pairs: Vec<_> = workloads::all(1)?.into_iter().zip(workloads::all(shrink)?).collect();
-    for filter in filters {
-        ensure!(
-            pairs.iter().any(|pair| matches(pair, filter)),
-            "no benchmark has `{filter}` in its name, which has the form what/shape/dtype"
-        );
-    }
-    pairs.retain(|pair| filters.is_empty() || filters.iter().any(|filter| matches(pair, filter)));
-    Ok(pairs.into_iter().map(|(_, shrunk)| shrunk).collect())
 }

@@ -1,10 +1,22 @@
 use std::fmt;
 
-use comfy_table::CellAlignment;
+use comfy_table::CellAlignment::{self, Left, Right};
 use serde::Serialize;
 
 use super::workload::{Measure, Workload};
 use crate::report::table;
+
+/// A table leaves out those in which no row has anything.
+const COLUMNS: [(&str, CellAlignment); 8] = [
+    ("benchmark", Left),
+    ("µs", Right),
+    ("GB/s", Right),
+    ("of copy", Right),
+    ("TFLOP/s", Right),
+    ("tokens/s", Right),
+    ("precision", Left),
+    ("variant", Left),
+];
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -24,6 +36,9 @@ pub(super) struct Row {
     pub variant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub precision: Option<&'static str>,
+    /// Of a whole model, so that a peer can build the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<serde_json::Value>,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -32,6 +47,7 @@ pub(super) struct Row {
 #[serde(untagged)]
 pub(super) enum Outcome {
     Timed { us: f64, gb_per_s: Option<f64>, share_of_copy: Option<f64>, tflop_per_s: Option<f64> },
+    Model { us: f64, tokens_per_s: f64 },
     Failed { error: String },
 }
 
@@ -44,6 +60,10 @@ impl Outcome {
         Self::Timed { us: seconds * 1e6, gb_per_s, share_of_copy: None, tflop_per_s }
     }
 
+    pub(super) fn of_tokens(tokens: usize, seconds: f64) -> Self {
+        Self::Model { us: seconds * 1e6, tokens_per_s: tokens as f64 / seconds }
+    }
+
     pub(super) fn failed(error: &anyhow::Error) -> Self {
         Self::Failed { error: format!("{error:#}") }
     }
@@ -54,6 +74,31 @@ impl Row {
         if let Outcome::Timed { gb_per_s, share_of_copy, .. } = &mut self.outcome {
             *share_of_copy = gb_per_s.map(|speed| speed / copy_gb_per_s);
         }
+    }
+
+    fn cells(&self) -> [String; COLUMNS.len()] {
+        let cell = |figure: Option<f64>, digits| {
+            figure.map(|figure| format!("{figure:.digits$}")).unwrap_or_default()
+        };
+        let (us, [speed, share, rate, tokens]) = match self.outcome {
+            Outcome::Timed { us, gb_per_s, share_of_copy, tflop_per_s } => {
+                (Some(us), [gb_per_s, share_of_copy, tflop_per_s, None])
+            }
+            Outcome::Model { us, tokens_per_s } => {
+                (Some(us), [None, None, None, Some(tokens_per_s)])
+            }
+            Outcome::Failed { .. } => (None, [None; 4]),
+        };
+        [
+            self.name.clone(),
+            us.map_or("failed".into(), |us| format!("{us:.2}")),
+            cell(speed, 1),
+            cell(share, 3),
+            cell(rate, 3),
+            cell(tokens, 0),
+            self.precision.unwrap_or_default().into(),
+            self.variant.clone().unwrap_or_default(),
+        ]
     }
 
     /// What went wrong and where, if anything did.
@@ -77,27 +122,15 @@ impl fmt::Display for Report {
         if self.quick {
             writeln!(f, "This is a quick run of few batches: good for tuning, not for quoting.")?;
         }
+        let rows: Vec<_> = self.results.iter().map(Row::cells).collect();
+        let is_used = |&column: &usize| rows.iter().any(|cells| !cells[column].is_empty());
+        let used: Vec<_> = (0..COLUMNS.len()).filter(is_used).collect();
         let mut table = table();
-        table.set_header(["benchmark", "µs", "GB/s", "of copy", "TFLOP/s", "precision", "variant"]);
-        for Row { name, variant, precision, outcome } in &self.results {
-            let [us, speed, share, rate] = match outcome {
-                Outcome::Timed { us, gb_per_s, share_of_copy, tflop_per_s } => [
-                    format!("{us:.2}"),
-                    gb_per_s.map(|speed| format!("{speed:.1}")).unwrap_or_default(),
-                    share_of_copy.map(|share| format!("{share:.3}")).unwrap_or_default(),
-                    tflop_per_s.map(|rate| format!("{rate:.3}")).unwrap_or_default(),
-                ],
-                Outcome::Failed { .. } => ["failed", "", "", ""].map(String::from),
-            };
-            let (precision, variant) = (precision.unwrap_or_default(), variant.as_deref());
-            let variant = variant.unwrap_or_default();
-            table.add_row([name.as_str(), &us, &speed, &share, &rate, precision, variant]);
+        table.set_header(used.iter().map(|&column| COLUMNS[column].0));
+        table.add_rows(rows.iter().map(|cells| used.iter().map(|&column| &cells[column])));
+        for (shown, &column) in table.column_iter_mut().zip(&used) {
+            shown.set_cell_alignment(COLUMNS[column].1);
         }
-        table
-            .column_iter_mut()
-            .skip(1)
-            .take(4)
-            .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
         writeln!(f, "\n{}", table.trim_fmt())
     }
 }

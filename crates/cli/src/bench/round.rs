@@ -16,7 +16,7 @@ const ROUND_BYTES: u64 = 3 << 30;
 pub(super) struct Rounds<'a> {
     pub stock: Stock,
     pub timer: &'a mut Timer,
-    pub progress: ProgressBar,
+    pub progress: &'a ProgressBar,
     pub shrink: u64,
     pub max_variants: usize,
 }
@@ -56,7 +56,7 @@ impl Rounds<'_> {
             self.progress.set_message(workload.name.clone());
             let mut add = |variant, outcome| {
                 let (name, precision) = (workload.name.clone(), workload.precision());
-                rows.push(Row { name, variant, precision, outcome });
+                rows.push(Row { name, variant, precision, config: None, outcome });
             };
             match staged {
                 Err(error) => add(None, Outcome::failed(error)),

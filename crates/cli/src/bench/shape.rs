@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use lanefold::DType;
 
 use super::workload::Workload;
-use super::{attention, matmul, serving, workloads};
+use super::{attention, matmul, models, serving, workloads};
 
 /// Far above any axis of a model, and low enough that no sum of sizes overflows.
 const MAX_SIZE: usize = 1 << 24;
@@ -40,6 +40,7 @@ impl Shape {
             "matmul" => matmul::shrink(&mut self, cut)?,
             "attention" => attention::shrink(&mut self, cut)?,
             what if serving::OPS.contains(&what) => serving::shrink(&mut self, cut),
+            what if models::TASKS.contains(&what) => models::shrink(&mut self, cut),
             _ => {}
         }
         Ok(self)

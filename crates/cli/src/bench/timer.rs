@@ -104,6 +104,23 @@ impl Timer {
         Ok(median(batches) / f64::from(HOST_CALLS))
     }
 
+    /// Seconds a call that waits for its own answer, as a user of a model does.
+    pub(super) fn of_whole_runs(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+        let mut runs = |spell: Duration, least: u32| {
+            let (started, mut times) = (Instant::now(), Vec::new());
+            while started.elapsed() < spell || times.len() < least as usize {
+                let start = Instant::now();
+                call()?;
+                times.push(start.elapsed());
+            }
+            Result::Ok(times)
+        };
+        // The first call may compile.
+        runs(Duration::ZERO, 1)?;
+        runs(self.pace.heat_up, 0)?;
+        Ok(median(runs(BATCH * self.pace.batches, MIN_BATCHES)?))
+    }
+
     /// Raises the device's clocks, if it has idled, or lets them settle under another kind of work.
     fn warm_up(&self, measure: Measure, call: &mut impl FnMut() -> Result<()>) -> Result<()> {
         // The first call may compile, which counts as a pause.

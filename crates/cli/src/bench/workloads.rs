@@ -73,7 +73,7 @@ pub(super) fn over_rows(shape: &Shape) -> anyhow::Result<Workload> {
         let named = |it: &Workload| it.name.split('/').next() == Some(&shape.what);
         let index = norms(1, 1, DType::F32)?.iter().position(named).context(
             "only matmul, attention, engram_gate, the norms, softmax, sample, topk, expert_matmul, \
-             accumulate and polar_scan take sizes of your own",
+             accumulate, polar_scan and, in `bench`, whole models take sizes of your own",
         )?;
         let [rows, width] = shape.sizes(["rows", "width"])?;
         norms(rows, width, shape.dtype)?.swap_remove(index)

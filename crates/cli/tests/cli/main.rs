@@ -329,6 +329,20 @@ fn bench_rates_products_by_their_arithmetic_or_their_traffic_and_gives_the_preci
 }
 
 #[test]
+fn bench_rates_whole_models_in_tokens() {
+    let report = json(&mut lanefold("bench model=llama-3.2-1b/weight=q4_0 encode/32x512"));
+    let rows = report["results"].as_array().unwrap();
+    assert_eq!(rows.len(), 3, "{report}");
+    for row in rows {
+        let sizes = row["name"].as_str().unwrap().split('/').nth(1).unwrap().split('x');
+        let tokens: f64 = sizes.map(|size| size.parse::<f64>().unwrap()).product();
+        let [rate, us] = ["tokens_per_s", "us"].map(|field| row[field].as_f64().unwrap());
+        assert!((rate * us / 1e6 / tokens - 1.0).abs() < 1e-9, "{row}");
+        assert!(row["config"]["model_type"].is_string(), "{row}");
+    }
+}
+
+#[test]
 fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
     let bench = |shape: &str| lanefold(&format!("bench --device cpu --shape {shape}"));
     for shape in [
@@ -336,6 +350,7 @@ fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
         "matmul/19x101x64/f16/weight=mxfp4/bias/activation=silu/precision=exact",
         "attention/2x4x21x16/f32/kv_heads=2/kv=f16/cache=50/causal/window=9",
         "rms_norm_residual/9x33/bf16",
+        "prefill/1/f32/model=smollm2-135m/miniature",
     ] {
         let report = json(&mut bench(shape));
         let [row] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
@@ -354,6 +369,10 @@ fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
         ("attention/1x6x4x16/f16/kv_heads=4", 1, "do not divide"),
         ("attention/1x1x4x16/f16/cache=3", 1, "cannot hold 4 tokens"),
         ("attention/16777216x16777216x16777216x16777216/f16", 1, "cannot make"),
+        ("decode/4/f16", 1, "`model=` must be one of smollm2-135m, llama-3.2-1b"),
+        ("encode/4/f16/model=minilm", 1, "expected 2 sizes: texts x tokens"),
+        ("decode/8192/f16/model=smollm2-135m/miniature", 1, "beyond the model's context"),
+        ("encode/16777216x512/f16/model=minilm", 1, "a batch has at most"),
         ("relu/4x4/f16", 1, "take sizes of your own"),
     ] {
         assert_fails(&mut bench(shape), code, cause);
@@ -373,7 +392,7 @@ fn bench_caps_variants_and_owns_up_to_a_quick_run() {
 
 #[test]
 fn bench_runs_what_any_filter_matches_and_refuses_one_that_matches_nothing() {
-    let report = json(&mut lanefold("bench topk sum_all/16384x4096/f16 pack --device cpu"));
+    let report = json(&mut lanefold("bench topk/64x sum_all/16384x4096/f16 pack --device cpu"));
     let rows = report["results"].as_array().unwrap();
     let names: Vec<_> = rows.iter().map(|row| &row["name"]).collect();
     assert_eq!(names, ["sum_all/64x4096/f16", "topk/64x1024/f32", "pack/32x2x4096/f16"]);
