@@ -1,7 +1,7 @@
 """Times Lanefold beside its peers on one GPU in one run, and prints a Markdown table.
 
 Lanefold's benchmarks decide the rows. In a folder made by `cargo xtask peers --pack`, this finds
-the binary, the Vulkan loader and the wheels beside itself.
+the binary, the Vulkan loader, llama.cpp and the wheels beside itself.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 from figures import Figures
 from peers import Peer, peers
 from protocol import parse_row
+from workload import Workload
 
 HERE = Path(__file__).resolve().parent
 STARTED = time.monotonic()
@@ -28,7 +30,7 @@ def log(message: str) -> None:
 
 
 def environment(scratch: str) -> dict[str, str]:
-    """This process's environment, with a pack's loader and wheels put first."""
+    """This process's environment, with what a pack holds put first."""
     # The figures are those of Lanefold's defaults, unless the variable asks for a tuning file.
     env = {"XDG_RUNTIME_DIR": scratch, "LANEFOLD_TUNING": "off", **os.environ}
 
@@ -37,6 +39,10 @@ def environment(scratch: str) -> dict[str, str]:
 
     if (HERE / "lib").is_dir():
         prepend("LD_LIBRARY_PATH", HERE / "lib")
+    if (HERE / "llama.tar.xz").is_file():
+        with tarfile.open(HERE / "llama.tar.xz") as archive:
+            archive.extractall(Path(scratch, "llama"), filter="data")
+        prepend("PATH", Path(scratch, "llama", "bin"))
     if wheels := sorted(HERE.glob("wheels/*.whl")):
         install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
         subprocess.run([*install, "--target", scratch, *wheels], check=True, stdout=sys.stderr)
@@ -55,9 +61,18 @@ def bench(args: argparse.Namespace, profile: str, env: dict[str, str]) -> Any:
     return json.loads(done.stdout) if done.stdout else None
 
 
-def time_peer(peer: Peer, times: dict[str, float | None], quick: bool, env: dict[str, str]) -> None:
+def peer_command(peer: Peer, native: Any) -> list[str]:
+    command = [sys.executable, str(HERE / peer.script), *peer.flags, *["--quick"] * native["quick"]]
+    if peer.runs_models:
+        rows = [row for row in native["results"] if "config" in row]
+        configs = {Workload.parse(row["name"]).options["model"]: row["config"] for row in rows}
+        command += ["--configs", json.dumps(configs)]
+    return command
+
+
+def time_peer(peer: Peer, times: dict[str, float | None], native: Any, env: dict[str, str]) -> None:
     """Fills in `times`. Each contender has a process, and so the whole GPU, to itself."""
-    command = [sys.executable, str(HERE / peer.script), *peer.flags, *["--quick"] * quick]
+    command = peer_command(peer, native)
     pending = list(times)
     while pending:
         log(f"running {peer.title} on {len(pending)} rows")
@@ -110,7 +125,7 @@ def main() -> None:
             for peer in peers(args.compile_all):
                 if times := dict.fromkeys(filter(peer.runs, names)):
                     figures.peers[peer.title] = times
-                    time_peer(peer, times, args.quick, env)
+                    time_peer(peer, times, native, env)
                     figures.save(args.json)
         except KeyboardInterrupt:
             sys.exit("error: interrupted")

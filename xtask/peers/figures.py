@@ -47,6 +47,9 @@ class Figures:
             rates = [row.get("tflop_per_s") for row in rows]
             columns["TFLOP/s"] = [f"{rate:.1f}" if rate else "" for rate in rates]
             columns["precision"] = [row.get("precision", "") for row in rows]
+        if any("tokens_per_s" in row for row in rows):
+            rates = [row.get("tokens_per_s") for row in rows]
+            columns["tokens/s"] = [f"{rate:.0f}" if rate else "" for rate in rates]
         if self.baseline:
             lowered = {row["name"]: row.get("us") for row in self.baseline["results"]}
             columns["µs, `baseline`"] = [time_cell(lowered.get(name)) for name in names]
@@ -57,7 +60,7 @@ class Figures:
 
     def shares(self, report: Any, names: list[str]) -> list[str]:
         """Always against the native copy: under `baseline` the copy is windowed too, and slower."""
-        speeds = {row["name"]: row["gb_per_s"] for row in report["results"] if "us" in row}
+        speeds = {row["name"]: row.get("gb_per_s") for row in report["results"] if "us" in row}
 
         def cell(name: str) -> str:
             if name not in speeds:

@@ -11,7 +11,7 @@ GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
 # ONNX Runtime chains its nodes, which takes a square weight and nothing after the product.
 CHAINED_MATMUL = (4096, 4096, 4096)
 
-# PyTorch has no kernel for mixed or quantised weights, nor one that skips keys outside a window or mask.
+# PyTorch has no kernel for mixed or quantised weights, nor one that skips hidden keys.
 UNMATCHED_OPTIONS = {"weight", "window", "unmasked"}
 
 PRODUCTS = ("matmul", "attention")
@@ -32,12 +32,14 @@ class Peer:
     dtypes: Collection[str] = ("f32", "f16", "bf16")
     flags: tuple[str, ...] = ()
     chains: bool = False
+    # It is told their configs, so that it builds the very models that Lanefold timed.
+    runs_models: bool = False
 
     def runs(self, name: str) -> bool:
         workload = Workload.parse(name)
         if workload.op in GATE and workload.shape not in GATE_SHAPES:
             return False
-        if workload.options.keys() & UNMATCHED_OPTIONS:
+        if workload.op in PRODUCTS and workload.options.keys() & UNMATCHED_OPTIONS:
             return False
         chainable = workload.shape == CHAINED_MATMUL and workload.options.keys() <= {"kn"}
         if self.chains and workload.op == "matmul" and not chainable:
@@ -52,6 +54,8 @@ def peers(compile_all: bool) -> list[Peer]:
     compiled = every_op if compile_all else GATE
     return [
         Peer("PyTorch eager", "torch_cuda.py", every_op),
+        Peer("transformers", "transformers_cuda.py", ("encode",), runs_models=True),
+        Peer("llama.cpp Vulkan", "llama_vulkan.py", ("prefill", "decode"), runs_models=True),
         Peer("ONNX Runtime WebGPU", "ort_webgpu.py", chained, dtypes=("f32", "f16"), chains=True),
         Peer("torch.compile", "torch_cuda.py", compiled, flags=("--compile",)),
     ]

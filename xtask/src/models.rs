@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
-const CONVERTER_NEEDS: &[&str] = &["gguf==0.19.0", "huggingface_hub", "ml_dtypes", "safetensors"];
-const LLAMA_CPP: &str = "9222";
+use crate::llama_cpp::GGUF_PACKAGE;
+
+const CONVERTER_NEEDS: &[&str] = &[GGUF_PACKAGE, "huggingface_hub", "ml_dtypes", "safetensors"];
 
 pub(crate) fn main(sh: &Shell) -> Result<()> {
     crate::vulkan::ensure_driver(sh)?;
@@ -33,8 +34,7 @@ fn gguf_files(sh: &Shell) -> Result<PathBuf> {
     for format in ["q8_0", "q4_0", "q4_k_m"] {
         let file = folder.join(format!("smollm2-{format}.gguf"));
         if !file.exists() {
-            let prefix = crate::conda::install(sh, "llama.cpp", LLAMA_CPP)?;
-            let bin = prefix.join(if cfg!(windows) { "Library/bin" } else { "bin" });
+            let bin = crate::llama_cpp::programs(sh)?;
             make(cmd!(sh, "{bin}/llama-quantize {whole} {draft} {format}"), &file)?;
         }
     }
