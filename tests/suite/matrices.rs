@@ -11,7 +11,11 @@ use lanefold_kernels::{Call, Variant};
 use crate::support::{gpu, private};
 
 /// Forces the matrix variants that `pick` leaves of each case, which it is given the name of.
-fn matrix_variants_are_right(options: GpuOptions, pick: fn(&str, &mut Vec<Variant>)) -> Result<()> {
+fn matrix_variants_are_right(
+    options: GpuOptions,
+    ops: &[&str],
+    pick: fn(&str, &mut Vec<Variant>),
+) -> Result<()> {
     let device = private(options);
     let gpu = gpu(&device);
     if let Ok(side) = std::env::var("LANEFOLD_TEST_LAVAPIPE_MATRICES") {
@@ -34,10 +38,7 @@ fn matrix_variants_are_right(options: GpuOptions, pick: fn(&str, &mut Vec<Varian
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    let expected: &[_] =
-        if gpu.caps().matrix_tile.is_some() { &["attention", "matmul"] } else { &[] };
-    // Products by experts share matmul's kernel, and only some samples have one.
-    reached.remove("expert_matmul");
+    let expected = if gpu.caps().matrix_tile.is_some() { ops } else { &[] };
     assert_eq!(Vec::from_iter(reached), expected);
     Ok(())
 }
@@ -55,7 +56,8 @@ fn keep_the_smallest(variants: &mut Vec<Variant>) {
 /// A GPU meets every case with its matrices in `conformance`. Lavapipe has time only for a sample.
 #[test]
 fn a_sample_of_the_cases_is_right() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new(), |case, variants| {
+    let ops = ["attention", "expert_matmul", "matmul"];
+    matrix_variants_are_right(GpuOptions::new(), &ops, |case, variants| {
         let drawn = case.bytes().map(usize::from).sum::<usize>().is_multiple_of(8);
         let drawn = drawn || case == "expert_matmul/prefill/f32";
         variants.retain(|_| drawn && !case.contains("/large"));
@@ -65,7 +67,7 @@ fn a_sample_of_the_cases_is_right() -> Result<()> {
 
 #[test]
 fn every_tile_is_right() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new(), |case, variants| {
+    matrix_variants_are_right(GpuOptions::new(), &["attention", "matmul"], |case, variants| {
         let routes = case.starts_with("matmul/routes-131") || case.starts_with("attention/routes-");
         variants.retain(|variant| routes && variant.name.ends_with("/split1"));
     })
@@ -74,8 +76,12 @@ fn every_tile_is_right() -> Result<()> {
 /// Metal and AMD report a range of sizes, so a kernel may get other subgroups than it was planned for.
 #[test]
 fn they_are_right_whatever_the_subgroup_size() -> Result<()> {
-    matrix_variants_are_right(GpuOptions::new().distrust_subgroup_size(), |case, variants| {
-        variants.retain(|_| case.contains("/routes-"));
-        keep_the_smallest(variants);
-    })
+    matrix_variants_are_right(
+        GpuOptions::new().distrust_subgroup_size(),
+        &["attention", "matmul"],
+        |case, variants| {
+            variants.retain(|_| case.contains("/routes-") && !case.starts_with("expert_"));
+            keep_the_smallest(variants);
+        },
+    )
 }

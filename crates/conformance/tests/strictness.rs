@@ -23,6 +23,7 @@ fn may_narrow(op: &Op, inputs: &[Array]) -> bool {
     let precision = match op {
         Op::Matmul(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
         Op::Attention(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
+        Op::ExpertMatmul(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
         _ => Precision::Exact,
     };
     precision == Precision::Fast

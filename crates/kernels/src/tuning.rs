@@ -4,6 +4,7 @@ use lanefold_core::op::{Attention, Matmul, Precision};
 use lanefold_core::{Desc, Op};
 
 use crate::Call;
+use crate::matmul::MAX_VECTOR_ROWS;
 
 /// The widest load. An operand whose lines start elsewhere takes narrower ones.
 const ALIGNMENT: usize = 16;
@@ -42,12 +43,18 @@ impl Call {
 fn matmul(op: &Matmul, inputs: &[Desc], output: &Desc) -> Vec<String> {
     let (input, other) = (&inputs[0], &inputs[1]);
     let (mut batch, mut m) = (leading(output, 2), last(output, 1));
-    // A batch that shares one weight is just more rows.
-    if leading(other, 2) == 1 {
+    let is_one_matrix = |desc: &Desc| {
+        matches!(desc.layout().reshape(&[leading(desc, 1), last(desc, 0)]), Ok(Some(_)))
+    };
+    // The planner takes such a batch as more rows.
+    if leading(other, 2) == 1 && is_one_matrix(input) && is_one_matrix(output) {
         (batch, m) = (1, batch.saturating_mul(m));
     }
     let mut words = Vec::from_iter(op.format.map(|format| format.to_string()));
-    words.push(precision(op.precision(input.dtype(), other.dtype())));
+    // The kernels for so few rows round nothing at either precision.
+    words.extend(
+        (m > MAX_VECTOR_ROWS).then(|| precision(op.precision(input.dtype(), other.dtype()))),
+    );
     words.extend([class("batch", batch), class("m", m)]);
     words.extend([format!("n={}", last(output, 0)), format!("k={}", last(input, 0))]);
     words
@@ -146,7 +153,7 @@ mod tests {
         let quantised = [desc(F32, &[1, 256]), desc(U8, &[8, 144])];
         assert_eq!(
             key(Matmul::new().with_format(Quant::Q4_K), &quantised).unwrap(),
-            "matmul input=f32:rows other=u8:rows output=f32:rows q4_k fast batch<=1 m<=1 n=8 k=256"
+            "matmul input=f32:rows other=u8:rows output=f32:rows q4_k batch<=1 m<=1 n=8 k=256"
         );
         let mut cached = Attention::new().with_causal().with_window(128);
         cached.lengths = true;
@@ -167,6 +174,22 @@ mod tests {
             assert_ne!(base, other);
         }
         assert_ne!(base, key(Matmul::new(), &[desc(F16, &[512, 64]), desc(F16, &[64, 32])]));
+    }
+
+    #[test]
+    fn a_batch_that_shares_its_weights_is_planned_as_more_rows() -> lanefold_core::Result<()> {
+        let (caps, op) = (crate::Caps::preset("nvidia")?, Op::from(Matmul::new()));
+        let variant = |input: &[usize], other: &[usize]| {
+            let inputs = [desc(F16, input), desc(F16, other)];
+            Call::new(&op, &inputs, &op.infer(&inputs)?)
+                .plan(&caps)
+                .map(|it| it.variant().to_owned())
+        };
+        let rows = variant(&[64, 256], &[256, 512])?;
+        assert_eq!(variant(&[64, 1, 256], &[256, 512])?, rows);
+        assert_eq!(variant(&[4, 8, 2, 256], &[1, 256, 512])?, rows);
+        assert_ne!(variant(&[64, 1, 256], &[64, 256, 512])?, rows);
+        Ok(())
     }
 
     #[test]

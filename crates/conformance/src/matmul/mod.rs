@@ -78,6 +78,9 @@ const CASES: &[Row] = &[
     (MM, "batched", "f16", &[5, 33, 24], "", |it| it.shape("other", &[5, 24, 17])),
     (MM, "batches-broadcast", "f32", &[2, 1, 3, 17, 9], "", |it| it.shape("other", &[4, 1, 9, 18])),
     (MM, "batch-of-heads", "f16", &[2, 3, 20, 16], "", |it| it.shape("other", &[2, 3, 16, 20])?.transpose("input output", 1, 2)?.flip("other", 0)),
+    (MM, "batch-of-lone-rows", "f16", &[19, 1, 40], "bias residual", |it| linear(it, 33)?.flip("input", 0)?.alias("residual output")),
+    (MM, "batch-with-gaps", "f32", &[2, 3, 4, 24], "", |it| dense(it, 17)?.transpose("input", 0, 1)),
+    (MM, "batch-sharing-some-weights", "f16", &[2, 3, 4, 24], "", |it| it.shape("other", &[2, 3, 24, 17])?.broadcast("other", 1)),
     (MM, "rank-8", "f32", &[2, 1, 2, 3, 1, 2, 3, 5], "", |it| it.shape("other", &[2, 2, 1, 2, 2, 5, 4])?.transpose("input", 0, 5)),
 
     (MM, "f16-weights", "f32", &[40, 72], "", |it| linear(it.dtype("other", F16)?, 33)),

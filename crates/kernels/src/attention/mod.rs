@@ -56,7 +56,7 @@ impl Scaling {
         let natural_unit = if self.early { 1.0 } else { self.scale };
         launch.param("scale", self.scale);
         launch.param("natural_unit", natural_unit);
-        launch.param("unit", natural_unit * std::f32::consts::LOG2_E);
+        launch.param("unit", (natural_unit * std::f32::consts::LOG2_E).min(f32::MAX));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Matrix products. Both factors are taken as lines along the inner axis, and are called the input and
 //! the weights: `output[m, n] = input[m, :] · weights[n, :]`.
 
+mod batch;
 mod experts;
 mod factor;
 mod launch;
@@ -10,6 +11,7 @@ mod variant;
 mod vector;
 
 pub(crate) use experts::plan_experts;
+pub(crate) use vector::MAX_LINES as MAX_VECTOR_ROWS;
 
 use std::ops::Range;
 
@@ -54,6 +56,12 @@ pub(crate) fn plan(
         map::fill(planner, &zero, Scalar::Float(0.0))?;
         return finish(planner, epilogue, &zero, &output);
     }
+    let (input, weights) = operands.split_first_mut().expect("there is an input");
+    *input =
+        input.clone().broadcast(&[&output.shape()[..output.axes.len() - 1], &[depth]].concat());
+    let by_row = [input, &mut output].into_iter().chain(&mut epilogue.inputs);
+    batch::join_to_rows(&mut Vec::from_iter(by_row), weights);
+
     let scales = operands.get(2).cloned();
     let [rows, columns] = [2, 1].map(|from_end| {
         let axis = output.axes.len() - from_end;

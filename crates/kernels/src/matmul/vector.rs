@@ -14,7 +14,7 @@ use crate::rows::Fold;
 use crate::{Caps, Route};
 
 /// With more, arithmetic takes longer than the weights' trip, and tiles do it better.
-pub(super) const MAX_LINES: usize = 8;
+pub(crate) const MAX_LINES: usize = 8;
 
 /// The most sums that a lane keeps.
 const MAX_SUMS: u32 = 32;
