@@ -12,7 +12,7 @@ GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
 CHAINED_MATMUL = (4096, 4096, 4096)
 
 # PyTorch has no kernel for mixed or quantised weights, nor one that skips hidden keys.
-UNMATCHED_OPTIONS = {"weight", "window", "unmasked"}
+UNMATCHED_OPTIONS = {"weight", "window", "unmasked", "ragged"}
 
 PRODUCTS = ("matmul", "attention")
 GATE = ("engram_gate",)

@@ -30,15 +30,28 @@ pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) -> Result<
 }
 
 pub(super) fn workload(shape: &Shape) -> Result<Workload> {
-    shape.allow(&["kv_heads=", "cache=", "kv=", "causal", "window=", "unmasked=", "precision="])?;
+    shape.allow(&[
+        "kv_heads=",
+        "cache=",
+        "kv=",
+        "causal",
+        "window=",
+        "unmasked=",
+        "ragged",
+        "precision=",
+    ])?;
     let [batch, heads, tokens, size] = shape.sizes(AXES)?;
     let (kv_heads, cache) = (shape.count("kv_heads")?.unwrap_or(heads), shape.count("cache")?);
     let keys = cache.unwrap_or(tokens);
     ensure!(keys >= tokens, "a cache of {keys} cannot hold {tokens} tokens");
 
     let kv_dtype = shape.option("kv").map_or(Ok(shape.dtype), str::parse)?;
-    let key = Input::normal(kv_dtype, &[batch, keys, kv_heads, size])?;
-    let query = Input::normal(shape.dtype, &[batch, tokens, heads, size])?;
+    let is_ragged = shape.option("ragged").is_some();
+    let operand = |dtype, len, heads| match is_ragged {
+        true => Input::normal(dtype, &[batch * len, heads, size]),
+        false => Input::normal(dtype, &[batch, len, heads, size]),
+    };
+    let (query, key) = (operand(shape.dtype, tokens, heads)?, operand(kv_dtype, keys, kv_heads)?);
     let mut inputs = vec![query, key.clone(), key];
     let unmasked = shape.count("unmasked")?;
     if let Some(count) = unmasked {
@@ -48,9 +61,14 @@ pub(super) fn workload(shape: &Shape) -> Result<Workload> {
     if cache.is_some() {
         inputs.push(Input::new(Data::Listed(vec![keys as i64]), DType::I32, &[batch])?);
     }
+    if is_ragged {
+        ensure!(inputs.len() == 3, "a `ragged` batch has no cache and no mask");
+        let offsets = (0..=batch).map(|sequence| (sequence * tokens) as i64).collect();
+        inputs.push(Input::new(Data::Listed(offsets), DType::I32, &[batch + 1])?);
+    }
     let mut op = *options(&Op::parse("attention", &shape.attrs(&["precision"]), |_| false)?)?;
     (op.causal, op.window) = (shape.option("causal").is_some(), shape.count("window")?);
-    (op.mask, op.lengths) = (unmasked.is_some(), cache.is_some());
+    (op.mask, op.lengths, op.offsets) = (unmasked.is_some(), cache.is_some(), is_ragged);
 
     let workload = Workload::new("attention", op.into(), &inputs, Check::Parts(part))?;
     // Hidden keys count for nothing, so that skipping them shows in the time and not in the rate.
@@ -72,7 +90,18 @@ fn visible(op: &Attention, at: usize, keys: usize) -> Range<usize> {
 
 /// A few queries of the heads that share one kv head.
 fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
-    let (op, desc) = (options(op)?, |index: usize| operands.inputs[index].desc());
+    let op = options(op)?;
+    let mut descs = Vec::from_iter(operands.inputs.iter().map(|view| *view.desc()));
+    let mut output = *operands.outputs[0].desc();
+    if op.offsets {
+        // Its sequences are of one length, and so make an ordinary batch.
+        let batch = descs[3].shape()[0] - 1;
+        for desc in descs[..3].iter_mut().chain([&mut output]) {
+            let shape = [&[batch, desc.shape()[0] / batch], &desc.shape()[1..]].concat();
+            *desc = Desc::contiguous(desc.dtype(), &shape)?;
+        }
+    }
+    let desc = |index: usize| &descs[index];
     let [batch, tokens, heads] = [0, 1, 2].map(|axis| desc(0).shape()[axis]);
     let [keys, kv_heads] = [1, 2].map(|axis| desc(1).shape()[axis]);
     let (sequence, queries) =
@@ -91,6 +120,7 @@ fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
     let mask = Array::from_values(DType::Bool, &[queries.len, reach.len()], mask)?;
     let mut masked = *op;
     (masked.mask, masked.causal, masked.window, masked.lengths) = (true, false, None, false);
+    masked.offsets = false;
 
     let reach = Slice { axis: 1, start: reach.start, len: reach.len() };
     let (of_queries, of_keys) = ([sequence, queries, group], [sequence, reach, kv_head]);
@@ -102,5 +132,5 @@ fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
         inputs.push(operands.patterns[index].view(&cut(desc(index), slices)?)?);
     }
     inputs.push(mask);
-    Ok(Part { op: masked.into(), inputs, output: cut(operands.outputs[0].desc(), of_queries)? })
+    Ok(Part { op: masked.into(), inputs, output: cut(&output, of_queries)? })
 }

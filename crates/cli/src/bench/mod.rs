@@ -23,6 +23,8 @@ use lanefold_wgpu::AdapterKind;
 
 use crate::report::{Format, progress};
 use crate::target::Target;
+#[cfg(test)]
+pub(crate) use models::catalogue;
 use report::{Report, Row};
 use round::Rounds;
 use selection::Selection;

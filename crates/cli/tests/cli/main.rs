@@ -349,6 +349,7 @@ fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
         "matmul/1x1x1/f32",
         "matmul/19x101x64/f16/weight=mxfp4/bias/activation=silu/precision=exact",
         "attention/2x4x21x16/f32/kv_heads=2/kv=f16/cache=50/causal/window=9",
+        "attention/3x4x21x16/f16/kv_heads=2/ragged/window=5",
         "rms_norm_residual/9x33/bf16",
         "prefill/1/f32/model=smollm2-135m/miniature",
     ] {
@@ -371,7 +372,7 @@ fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
         ("attention/16777216x16777216x16777216x16777216/f16", 1, "cannot make"),
         ("decode/4/f16", 1, "`model=` must be one of smollm2-135m, llama-3.2-1b"),
         ("encode/4/f16/model=minilm", 1, "expected 2 sizes: texts x tokens"),
-        ("decode/8192/f16/model=smollm2-135m/miniature", 1, "beyond the model's context"),
+        ("attention/2x1x4x16/f16/ragged/cache=8", 1, "has no cache and no mask"),
         ("encode/16777216x512/f16/model=minilm", 1, "a batch has at most"),
         ("relu/4x4/f16", 1, "take sizes of your own"),
     ] {

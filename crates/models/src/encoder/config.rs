@@ -14,7 +14,7 @@ const MAX_AXIS: usize = 1 << 24;
 
 pub(super) enum Config {
     Bert(bert::Config),
-    ModernBert(modernbert::Config),
+    ModernBert(Box<modernbert::Config>),
 }
 
 #[derive(Clone, Copy, Debug)]

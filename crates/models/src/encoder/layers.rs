@@ -7,6 +7,9 @@ use lanefold::{DType, Device, MatmulBuilder, Tensor};
 use crate::Result;
 use crate::checkpoint::Weights;
 
+/// The spread of generated biases and norms. Larger ones would drown the tokens, and make all texts alike.
+const SMALL: f32 = 0.02;
+
 pub(super) struct Linear {
     weight: Tensor,
     bias: Option<Tensor>,
@@ -119,8 +122,11 @@ impl Parameters<'_> {
                 let seed = seed.replace(seed.get().wrapping_add(1));
                 let values = Tensor::normal(self.device, dtype, &shape, seed)?;
                 // So that a product is about as large as its input.
-                let scale = row.first().map_or(1.0, |&inputs| (inputs as f32).sqrt().recip());
-                Tensor::fuse_into([&values], |[value]| value * scale, &values).map(|()| values)
+                let scale = row.first().map_or(SMALL, |&inputs| (inputs as f32).sqrt().recip());
+                let is_norms = row.is_empty() && part == "weight";
+                let mean = if is_norms { 1.0 } else { 0.0 };
+                Tensor::fuse_into([&values], |[value]| value * scale + mean, &values)
+                    .map(|()| values)
             }
         }
     }

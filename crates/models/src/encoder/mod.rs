@@ -45,8 +45,8 @@ pub struct Encoder {
 }
 
 enum Network {
-    Bert(Bert),
-    ModernBert(ModernBert),
+    Bert(Box<Bert>),
+    ModernBert(Box<ModernBert>),
 }
 
 impl Encoder {
@@ -73,9 +73,9 @@ impl Encoder {
         }
         let parameters = Parameters { source, device, dtype };
         let network = match config {
-            Config::Bert(config) => Network::Bert(Bert::load(config, &parameters)?),
+            Config::Bert(config) => Network::Bert(Bert::load(config, &parameters)?.into()),
             Config::ModernBert(config) => {
-                Network::ModernBert(ModernBert::load(config, &parameters)?)
+                Network::ModernBert(ModernBert::load(config, &parameters)?.into())
             }
         };
         Ok(Self { device: device.clone(), sizes: config.sizes(), network })

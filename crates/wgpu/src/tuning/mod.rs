@@ -8,7 +8,7 @@ mod location;
 use std::collections::BTreeMap;
 
 use lanefold_core::Result;
-use lanefold_kernels::{Call, Caps, Plan};
+use lanefold_kernels::{Call, Caps, Plan, Variant};
 
 #[cfg(not(target_family = "wasm"))]
 pub use file::{TunedDevice, TuningFile};
@@ -37,7 +37,8 @@ impl Tuning {
         if !self.0.is_empty()
             && let Some(variant) = call.tuning_key().and_then(|key| self.0.get(&key))
         {
-            match call.plan_variant(caps, variant) {
+            let listed = call.variants(caps).unwrap_or_default();
+            match call.plan_variant(caps, nearest_split(variant, &listed).unwrap_or(variant)) {
                 Ok(plan) => return Ok(plan),
                 Err(error) => tracing::debug!("passing over the tuned variant {variant}: {error}"),
             }
@@ -46,12 +47,41 @@ impl Tuning {
     }
 }
 
+/// The calls of one class are offered the same kernels, but each its own few ways to split the work.
+fn nearest_split<'a>(tuned: &str, listed: &'a [Variant]) -> Option<&'a str> {
+    fn parts(name: &str) -> Option<(&str, u32)> {
+        let (kernel, splits) = name.rsplit_once("/split")?;
+        Some((kernel, splits.parse().ok()?))
+    }
+    let (kernel, splits) = parts(tuned)?;
+    let alike = listed.iter().filter_map(|Variant { name, .. }| {
+        parts(name).filter(|it| it.0 == kernel).map(|it| (it.1.abs_diff(splits), name.as_str()))
+    });
+    alike.min().map(|(_, name)| name)
+}
+
 #[cfg(test)]
 mod tests {
-    use lanefold_core::op::Softmax;
+    use lanefold_core::op::{Attention, Softmax};
     use lanefold_core::{DType, Desc};
 
     use super::*;
+
+    #[test]
+    fn an_entry_serves_the_calls_of_its_class_that_split_otherwise() -> Result<()> {
+        let caps = Caps::preset("nvidia")?;
+        let [timed, other] = [4096, 3000].map(|keys| {
+            let [query, key] =
+                [1, keys].map(|len| Desc::contiguous(DType::F16, &[1, len, 2, 16]).unwrap());
+            Call::new(&Attention::new().into(), &[query, key, key], &[query])
+        });
+        let valid = timed.variants(&caps)?.into_iter().filter(|it| it.rejection.is_none());
+        let tuned = valid.map(|it| it.name).nth(1).unwrap();
+        let tuning = Tuning([(timed.tuning_key().unwrap(), tuned.clone())].into());
+        assert_eq!(tuning.plan(&timed, &caps)?.variant(), tuned);
+        assert_eq!(tuning.plan(&other, &caps)?.variant(), tuned.replace("split32", "split16"));
+        Ok(())
+    }
 
     #[test]
     fn only_a_valid_variant_under_the_calls_own_key_is_taken() -> Result<()> {

@@ -42,7 +42,7 @@ fn smollm2() -> Value {
     })
 }
 
-fn llama() -> Value {
+pub(crate) fn llama() -> Value {
     json!({
         "model_type": "llama", "num_hidden_layers": 16, "hidden_size": 2048, "intermediate_size": 8192,
         "num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128256,
@@ -50,14 +50,14 @@ fn llama() -> Value {
     })
 }
 
-fn minilm() -> Value {
+pub(crate) fn minilm() -> Value {
     json!({
         "model_type": "bert", "num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 1536,
         "num_attention_heads": 12, "vocab_size": 30522,
     })
 }
 
-fn modernbert() -> Value {
+pub(crate) fn modernbert() -> Value {
     json!({
         "model_type": "modernbert", "num_hidden_layers": 22, "hidden_size": 768, "intermediate_size": 1152,
         "num_attention_heads": 12, "vocab_size": 50368,

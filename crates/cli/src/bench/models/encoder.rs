@@ -5,9 +5,6 @@ use lanefold_models::encoder::{Encoder, Pooling};
 use super::{SEED, scattered_tokens};
 use crate::bench::Timer;
 
-/// Far more than any device can embed at once. It bounds what the host makes before the device refuses.
-const MAX_TOKENS: usize = 1 << 24;
-
 /// The least cosine with the embedding in f32. It allows for bf16, the coarsest dtype.
 const MIN_COSINE: f32 = 0.999;
 
@@ -19,7 +16,6 @@ pub(super) fn seconds(
     [texts, tokens]: [usize; 2],
     timer: &mut Timer,
 ) -> Result<f64> {
-    ensure!(texts.saturating_mul(tokens) <= MAX_TOKENS, "a batch has at most {MAX_TOKENS} tokens");
     let model = Encoder::generated(config, device, dtype, SEED)?;
     let text = |index| scattered_tokens(index * tokens, tokens, model.vocab_size());
     let texts: Vec<_> = (0..texts).map(text).collect();

@@ -1,10 +1,10 @@
 //! Benchmarks of whole models on generated weights, from tokens on the host to the answer on the host.
 
-mod catalogue;
+pub(crate) mod catalogue;
 mod decoder;
 mod encoder;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use lanefold::{Device, Quant};
 use lanefold_models::decoder::Decoder;
@@ -16,6 +16,9 @@ use super::{Shape, Timer};
 pub(super) const TASKS: &[&str] = &["decode", "prefill", "encode"];
 
 const SEED: u64 = 1;
+
+/// Far more than any device can embed at once. It bounds what the host makes before the device refuses.
+const MAX_TOKENS: usize = 1 << 24;
 
 pub(super) fn names() -> Vec<String> {
     let models = ["smollm2-135m", "llama-3.2-1b", "llama-3.2-1b/weight=q4_0"];
@@ -93,6 +96,7 @@ fn decoding(shape: &Shape) -> Result<(Value, Task)> {
 fn encoding(shape: &Shape) -> Result<(Value, Task)> {
     shape.allow(&["model=", "miniature"])?;
     let [texts, tokens] = shape.sizes(["texts", "tokens"])?;
+    ensure!(texts.saturating_mul(tokens) <= MAX_TOKENS, "a batch has at most {MAX_TOKENS} tokens");
     Ok((catalogue::config(shape, catalogue::ENCODERS)?, Task::Encoder { texts, tokens }))
 }
 
