@@ -67,6 +67,32 @@ fn a_search_finds_the_nearest_however_they_were_added() -> Result<()> {
 }
 
 #[test]
+fn a_mean_that_the_vectors_share_costs_no_recall() -> Result<()> {
+    let device = shared(Profile::Native);
+    let mean = (random(device, DType::F32, &[50], 3) * 5)?;
+    let vectors = (random(device, DType::F32, &[1500, 50], 1) + &mean)?;
+    let queries = (random(device, DType::F32, &[6, 50], 2) + &mean)?;
+    let mut index = Index::new(device, 50)?;
+    vectors.split(&[1, 2, 900, 597], 0)?.iter().try_for_each(|batch| index.add(batch))?;
+    let recall = recall(&index, &queries, &cosines(&queries, &vectors)?, 1e-5)?;
+    assert!(recall >= 0.95, "{recall}");
+    Ok(())
+}
+
+#[test]
+fn a_search_can_be_recorded_and_an_addition_cannot() -> Result<()> {
+    let device = Device::cpu();
+    let (vectors, mut index) = (random(&device, DType::F32, &[5, 8], 1), Index::new(&device, 8)?);
+    let recording = device.record();
+    let tracked = recording.track(&vectors)?;
+    assert!(message(index.add(&tracked)).contains("tracked") && index.is_empty());
+    index.add(&vectors)?;
+    let (_, ids) = index.search(&tracked, 1)?;
+    recording.finish()?.replay()?;
+    assert_values(Ok(ids), 0..5)
+}
+
+#[test]
 fn an_index_above_the_binding_limit_is_searched_whole() -> Result<()> {
     let device = shared(Profile::Tiny);
     let vectors = random(device, DType::F32, &[20_000, 32], 1);
@@ -90,7 +116,7 @@ fn few_vectors_and_those_with_no_direction_are_ordinary() -> Result<()> {
     for device in [&Device::cpu(), shared(Profile::Native)] {
         let (mut index, query) = (Index::new(device, 2)?, matrix(device, &[[3.0_f32, 4.0]]));
         assert_eq!(index.search(&query, 5)?.1.shape(), [1, 0]);
-        let vectors = [NAN, 1.0, 0.0, 0.0, -2.0, 0.0, INF, 1.0, 0.0, 1e-15];
+        let vectors = [NAN, 1.0, 0.0, 0.0, -2e25, 0.0, INF, 1.0, 0.0, 1e-25];
         index.add(&upload(device, DType::F32, &[5, 2], vectors))?;
         let (similarities, ids) = index.search(&query, 9)?;
         assert_close(Ok(similarities), [0.8, 0.0, 0.0, 0.0, -0.6])?;

@@ -1,4 +1,4 @@
-//! Between unit vectors and what [`Tensor::polar_scan`] takes.
+//! Between vectors of about unit length and what [`Tensor::polar_scan`] takes.
 
 use std::f64::consts::TAU;
 
@@ -31,7 +31,7 @@ impl Codec {
         seed: u64,
     ) -> Result<Self> {
         let pairs = dimensions.div_ceil(2).next_multiple_of(group_width(compression));
-        // Rotated, every unit vector has radii of the same spread, so none needs a scale of its own.
+        // Rotated, vectors of like length have radii of the same spread, so none needs a scale of its own.
         let unit = match compression {
             Compression::Compact => LONGEST_RADIUS / BINS as f64 / (pairs as f64).sqrt(),
             Compression::Precise => 1.0,
@@ -46,6 +46,14 @@ impl Codec {
             centres,
             unit,
         })
+    }
+
+    pub(super) fn device(&self) -> &Device {
+        self.rotation.device()
+    }
+
+    pub(super) fn dimensions(&self) -> usize {
+        self.rotation.shape()[1]
     }
 
     /// The groups of a vector, and the pairs in each.

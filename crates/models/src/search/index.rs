@@ -2,16 +2,13 @@ use lanefold::{DType, Device, Error, Result, Tensor};
 
 use super::IndexOptions;
 use super::codec::Codec;
-use super::segment::{Segment, TILE};
+use super::segment::{BATCH_FLOATS, Segment, TILE};
 
 /// The rotation is a dense matrix, which this keeps within 256 MiB.
 const MAX_DIMENSIONS: usize = 1 << 13;
 
 /// One query's scores for a segment must fit a binding.
 const MAX_SEGMENT_LEN: usize = 1 << 24;
-
-/// Long lists of vectors and of queries are taken in batches, which keep each temporary to this many floats.
-const BATCH_FLOATS: usize = 1 << 24;
 
 /// Vectors on a device, to search by cosine similarity. Each one's id is the number added before it.
 ///
@@ -86,9 +83,12 @@ impl Index {
     pub fn add(&mut self, vectors: &Tensor) -> Result<()> {
         let (count, mut done) = (self.count_of("Index::add", "vectors", vectors)?, 0);
         while done < count {
-            let wanted = self.make_room(vectors, count - done)?.min(BATCH_FLOATS / self.dimensions);
+            let wanted = self.make_room(count - done)?.min(BATCH_FLOATS / self.dimensions);
             let segment = self.segments.last_mut().expect("room was made");
-            segment.push(&self.codec, &directions(&vectors.narrow(0, done, wanted)?)?)?;
+            let batch = vectors.narrow(0, done, wanted).and_then(|batch| directions(&batch));
+            let pushed = batch.and_then(|batch| segment.push(&self.codec, &batch));
+            self.segments.retain(|segment| segment.len() > 0);
+            pushed?;
             done += wanted;
         }
         Ok(())
@@ -97,10 +97,11 @@ impl Index {
     /// The `k` nearest vectors to each of `queries`, which are floats of [count, dimensions].
     ///
     /// Gives their f32 cosine similarities and their i64 ids, both [count, k] and nearest first. An index of
-    /// fewer than `k` vectors gives them all. The similarities are exact, but a neighbour may be missed.
+    /// fewer than `k` vectors gives them all. The similarities are those of the vectors as they are kept, but
+    /// a neighbour may be missed.
     pub fn search(&self, queries: &Tensor, k: usize) -> Result<(Tensor, Tensor)> {
         let (count, k) = (self.count_of("Index::search", "queries", queries)?, k.min(self.len()));
-        let results = |dtype| Tensor::empty(&self.device, dtype, &[count, k]);
+        let results = |dtype| Tensor::empty(queries.device(), dtype, &[count, k]);
         if count == 0 || k == 0 {
             return Ok((results(DType::F32)?, results(DType::I64)?));
         }
@@ -141,16 +142,16 @@ impl Index {
     }
 
     /// Makes room in the last segment for up to `wanted` more vectors, and says for how many.
-    fn make_room(&mut self, like: &Tensor, wanted: usize) -> Result<usize> {
+    fn make_room(&mut self, wanted: usize) -> Result<usize> {
         let (codec, most) = (&self.codec, self.segment_len);
         let capacity = |len: usize| len.min(most).next_multiple_of(TILE);
         let Some(last) = self.segments.last_mut().filter(|last| last.len() < most) else {
-            self.segments.push(Segment::new(codec, like, self.options.dtype, capacity(wanted))?);
+            self.segments.push(Segment::new(codec, self.options.dtype, capacity(wanted))?);
             return Ok(wanted.min(most));
         };
         let wanted = wanted.min(most - last.len());
         if last.len() + wanted > last.capacity() {
-            *last = last.grown(codec, capacity((last.len() + wanted).max(2 * last.capacity())))?;
+            last.grow(codec, capacity((last.len() + wanted).max(2 * last.capacity())))?;
         }
         Ok(wanted)
     }
@@ -171,6 +172,8 @@ impl Index {
 
 /// Unit vectors in f32. One that has no direction becomes zero, as a NaN would come first in every search.
 fn directions(vectors: &Tensor) -> Result<Tensor> {
-    let unit = vectors.to_dtype(DType::F32)?.l2_norm(0.0)?;
+    // First by the largest element, as the squares of very long and very short vectors leave f32's range.
+    let vectors = vectors.to_dtype(DType::F32)?;
+    let unit = (&vectors / vectors.abs()?.max_keepdim(-1)?)?.l2_norm(0.0)?;
     Tensor::fuse([&unit], |[x]| x.clone().abs().le(2).select(x, 0))
 }

@@ -19,6 +19,7 @@
 //! ```
 
 mod codec;
+mod frame;
 mod index;
 mod options;
 mod rotation;

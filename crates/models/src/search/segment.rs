@@ -1,7 +1,13 @@
+use std::ops::Range;
+
 use lanefold::op::Precision;
 use lanefold::{DType, Result, Tensor};
 
 use super::codec::Codec;
+use super::frame::Frame;
+
+/// Long lists of vectors and of queries are taken in batches, which keep each temporary to this many floats.
+pub(super) const BATCH_FLOATS: usize = 1 << 24;
 
 /// Vectors whose codes are stored a group at a time, so that neighbouring lanes of a scan read neighbouring bytes.
 pub(super) const TILE: usize = 128;
@@ -14,21 +20,15 @@ pub(super) struct Segment {
     /// [capacity, dimensions]
     vectors: Tensor,
     len: usize,
+    /// That of the codes, and how many vectors there were when it was found.
+    frame: Option<(Frame, usize)>,
 }
 
 impl Segment {
-    /// An empty segment for vectors that are `like` these, with room for a whole number of tiles.
-    pub(super) fn new(codec: &Codec, like: &Tensor, dtype: DType, capacity: usize) -> Result<Self> {
-        let (device, [groups, width]) = (like.device(), codec.shape());
-        let part = |&dtype| {
-            Tensor::empty(device, dtype, &[capacity / TILE, groups, TILE, width])?.transpose(1, 2)
-        };
-        let parts = codec.dtypes().iter().map(part).collect::<Result<_>>()?;
-        Ok(Self {
-            parts,
-            vectors: Tensor::empty(device, dtype, &[capacity, like.dim(1)?])?,
-            len: 0,
-        })
+    /// An empty segment, with room for a whole number of tiles.
+    pub(super) fn new(codec: &Codec, dtype: DType, capacity: usize) -> Result<Self> {
+        let vectors = Tensor::empty(codec.device(), dtype, &[capacity, codec.dimensions()])?;
+        Ok(Self { parts: empty_parts(codec, capacity)?, vectors, len: 0, frame: None })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -39,25 +39,53 @@ impl Segment {
         self.vectors.shape()[0]
     }
 
-    /// A copy with more room.
-    pub(super) fn grown(&self, codec: &Codec, capacity: usize) -> Result<Self> {
-        let grown = Self::new(codec, &self.vectors, self.vectors.dtype(), capacity)?;
+    /// Moves to more room.
+    pub(super) fn grow(&mut self, codec: &Codec, capacity: usize) -> Result<()> {
+        let grown = Self::new(codec, self.vectors.dtype(), capacity)?;
         let tensors = |it: &Self| [&it.parts[..], std::slice::from_ref(&it.vectors)].concat();
         for (old, new) in tensors(self).iter().zip(tensors(&grown)) {
             new.narrow(0, 0, old.shape()[0])?.assign(old)?;
         }
-        Ok(Self { len: self.len, ..grown })
+        (self.parts, self.vectors) = (grown.parts, grown.vectors);
+        Ok(())
     }
 
-    /// Adds unit vectors, for which there must be room.
+    /// Adds a batch of unit vectors, for which there must be room.
     pub(super) fn push(&mut self, codec: &Codec, vectors: &Tensor) -> Result<()> {
-        let count = vectors.dim(0)?;
-        for (tiles, rows) in self.parts.iter().zip(codec.encode(vectors)?) {
-            store(tiles, self.len, &rows)?;
-        }
-        let kept = self.vectors.narrow(0, self.len, count)?;
+        let len = self.len + vectors.dim(0)?;
+        let kept = self.vectors.narrow(0, self.len, len - self.len)?;
         Tensor::fuse_into([vectors], |[vectors]| vectors.cast(kept.dtype()), &kept)?;
-        self.len += count;
+        match &self.frame {
+            Some((frame, fitted)) if len < 2 * fitted => {
+                self.encode(codec, frame, self.len..len, &self.parts)?
+            }
+            // Starting afresh at each doubling follows the data, for at most three times the encoding.
+            _ => {
+                let step = len.div_ceil(BATCH_FLOATS / codec.dimensions());
+                let frame = Frame::of(&self.vectors.narrow(0, 0, len)?.slice(0, .., step)?)?;
+                let parts = empty_parts(codec, self.capacity())?;
+                self.encode(codec, &frame, 0..len, &parts)?;
+                (self.parts, self.frame) = (parts, Some((frame, len)));
+            }
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    fn encode(
+        &self,
+        codec: &Codec,
+        frame: &Frame,
+        range: Range<usize>,
+        parts: &[Tensor],
+    ) -> Result<()> {
+        let batch = BATCH_FLOATS / codec.dimensions();
+        for start in range.clone().step_by(batch) {
+            let vectors = self.vectors.narrow(0, start, batch.min(range.end - start))?;
+            for (tiles, rows) in parts.iter().zip(codec.encode(&frame.place(&vectors)?)?) {
+                store(tiles, start, &rows)?;
+            }
+        }
         Ok(())
     }
 
@@ -83,6 +111,15 @@ impl Segment {
             .run()?;
         Ok((exact.squeeze(1)?, places))
     }
+}
+
+fn empty_parts(codec: &Codec, capacity: usize) -> Result<Vec<Tensor>> {
+    let [groups, width] = codec.shape();
+    let part = |&dtype| {
+        Tensor::empty(codec.device(), dtype, &[capacity / TILE, groups, TILE, width])?
+            .transpose(1, 2)
+    };
+    codec.dtypes().iter().map(part).collect()
 }
 
 /// Stores `rows` from vector `start` on: the end of one tile, then whole tiles, then the start of another.
