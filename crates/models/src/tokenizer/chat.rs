@@ -1,10 +1,14 @@
 //! Chat templates, rendered as transformers renders them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Enumerator, Object};
 use minijinja::{AutoEscape, Environment, ErrorKind, Value, context};
 
+use super::dialect;
 use crate::{Error, Result};
 
 /// A template comes with a download, so its work is bounded: this many instructions, and more for each message.
@@ -45,12 +49,30 @@ impl Message {
     }
 }
 
+/// A message as a template sees it, with its keys in the usual order.
+#[derive(Debug)]
+struct Turn(Message);
+
+impl Object for Turn {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        match key.as_str()? {
+            "role" => Some(self.0.role.into()),
+            "content" => Some(self.0.content().into()),
+            _ => None,
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["role", "content"])
+    }
+}
+
 /// It is compiled only when used, so that a broken one does not stop raw prompts.
 pub(super) struct Template {
     pub path: PathBuf,
     pub source: Option<String>,
-    pub bos_token: Option<String>,
-    pub eos_token: Option<String>,
+    /// The spellings of the special tokens, by such names as `bos_token`.
+    pub tokens: BTreeMap<&'static str, String>,
 }
 
 impl Template {
@@ -75,17 +97,18 @@ impl Template {
             Err::<_, minijinja::Error>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
 
-        let token = |token: &Option<String>| token.as_deref().map_or(Value::UNDEFINED, Value::from);
-        let messages =
-            messages.iter().map(|it| context! { role => it.role, content => it.content() });
+        environment.add_filter("tojson", dialect::tojson);
+        for (name, spelling) in &self.tokens {
+            environment.add_global(*name, spelling.as_str());
+        }
+
+        let messages = messages.iter().map(|it| Value::from_object(Turn(it.clone())));
         let variables = context! {
             messages => Value::from(messages.collect::<Vec<_>>()),
             add_generation_prompt => true,
-            bos_token => token(&self.bos_token),
-            eos_token => token(&self.eos_token),
             tools => Value::from(()),
             documents => Value::from(()),
         };
-        environment.render_named_str("template", source, variables)
+        environment.render_named_str("template", &dialect::translate(source), variables)
     }
 }

@@ -1,5 +1,6 @@
 //! The tokenizer of a transformers checkpoint.
 
+use std::collections::BTreeMap;
 use std::panic;
 
 use serde_json::Value;
@@ -11,6 +12,8 @@ use crate::checkpoint::{CONFIG, Checkpoint, printable};
 const TOKENIZER: &str = "tokenizer.json";
 const SETTINGS: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
+const SPECIAL_TOKENS: [&str; 7] =
+    ["bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"];
 
 pub(super) fn load(checkpoint: &Checkpoint) -> Result<Parts> {
     let text = checkpoint.optional_text(TOKENIZER)?;
@@ -26,15 +29,19 @@ pub(super) fn load(checkpoint: &Checkpoint) -> Result<Parts> {
         Some(source) => (TEMPLATE, Some(source)),
         None => (SETTINGS, default_template(&settings["chat_template"])),
     };
-    let [bos_token, eos_token] = ["bos_token", "eos_token"].map(|key| spelling(&settings[key]));
+    // Older checkpoints name their special tokens here alone.
+    let older = if source.is_some() { json("special_tokens_map.json")? } else { Value::Null };
+    let spelled = |key| Some((key, spelling(&settings[key]).or_else(|| spelling(&older[key]))?));
+    let tokens: BTreeMap<_, _> = SPECIAL_TOKENS.into_iter().filter_map(spelled).collect();
 
-    let mut end_tokens = Vec::from_iter(eos_token.as_ref().and_then(|it| pipeline.token_to_id(it)));
+    let mut end_tokens =
+        Vec::from_iter(tokens.get("eos_token").and_then(|it| pipeline.token_to_id(it)));
     for name in [CONFIG, "generation_config.json"] {
         let ids = &json(name)?["eos_token_id"];
         let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
         end_tokens.extend(ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
     }
-    let template = Template { path: checkpoint.path().join(file), source, bos_token, eos_token };
+    let template = Template { path: checkpoint.path().join(file), source, tokens };
     Ok(Parts { path: checkpoint.path().join(TOKENIZER), pipeline, end_tokens, template })
 }
 

@@ -11,6 +11,7 @@
 //! ```
 
 mod chat;
+mod dialect;
 mod files;
 mod gguf;
 mod stream;

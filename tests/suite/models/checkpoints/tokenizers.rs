@@ -93,6 +93,53 @@ fn a_stream_keeps_spaces_and_whole_characters() -> Result<()> {
 }
 
 #[test]
+fn a_stream_may_follow_a_prompt_of_byte_tokens() -> Result<()> {
+    for vocabulary in stored()["vocabularies"].as_array().unwrap() {
+        let tokenizer = of_gguf(&gguf(vocabulary, "llama-bpe")?)?;
+        let [prompt, whole] =
+            ["猫吃鱼", "猫吃鱼\n好 the"].map(|it| tokenizer.encode_bare(it).unwrap());
+        assert_eq!(streamed(&tokenizer, &prompt, &whole[prompt.len()..])?, "\n好 the");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stream_keeps_up_with_tokens_that_each_end_inside_a_character() -> Result<()> {
+    // The bytes of 好, as byte-level BPE spells them.
+    let tokens = ["<s>", "</s>", "å", "¥", "½", "½å", "¥½å"];
+    let vocabulary = json!({ "model": "gpt2", "tokens": tokens, "token_type": [3, 3, 1, 1, 1, 1, 1], "merges": ["½ å"] });
+    let tokenizer = of_gguf(&gguf(&vocabulary, "gpt-2")?)?;
+    let mut stream = tokenizer.stream(&[]);
+    assert_eq!(stream.push(2)?, "");
+    for _ in 0..40 {
+        assert_eq!(stream.push(6)?, "好");
+    }
+    assert_eq!(stream.finish()?, "\u{fffd}");
+    assert_eq!(streamed(&tokenizer, &[], &[3; 40])?, "\u{fffd}".repeat(40));
+    Ok(())
+}
+
+#[test]
+fn chat_templates_have_what_transformers_adds_to_jinja() -> Result<()> {
+    let older = r#"{"bos_token": {"content": "<s>"}, "pad_token": "stale"}"#;
+    for (template, expected) in [
+        ("{{ bos_token }}{{ pad_token }}", "<s><pad>"),
+        ("{% if true %}\r\na\r\nb{% endif %}\r\n", "a\nb"),
+        ("a {%- generation %}generation{% endgeneration -%} b", "agenerationb"),
+        ("{{ messages | tojson }}", r#"[{"role": "user", "content": "<é> & \"b\""}]"#),
+        ("{{ [1, 2] | tojson(indent=1) }}", "[\n 1,\n 2\n]"),
+    ] {
+        let tokenizer = of_files(&[
+            ("chat_template.jinja", template),
+            ("tokenizer_config.json", r#"{"pad_token": "<pad>"}"#),
+            ("special_tokens_map.json", older),
+        ])?;
+        assert_eq!(tokenizer.chat(&[Message::user("<é> & \"b\"")])?, expected);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_tokenizer_that_is_unknown_or_damaged_is_refused() -> Result<()> {
     let file = gguf(&stored()["vocabularies"][0], "gpt-2")?;
     let key = |name| format!("tokenizer.ggml.{name}");
@@ -189,7 +236,8 @@ fn smollm2_has_the_same_tokenizer_in_a_gguf() -> Result<()> {
     let converted = Tokenizer::load(&Checkpoint::open(smollm2_gguf("q8_0"))?)?;
     let chat = |tokenizer: &Tokenizer| tokenizer.chat(&[Message::user("Explain 2 + 2.")]);
     assert_eq!(chat(&converted)?, chat(&original)?);
-    assert_eq!(converted.end_tokens(), original.end_tokens());
+    // As in llama.cpp, a GGUF's text also ends at `<|endoftext|>`.
+    assert_eq!([original.end_tokens(), converted.end_tokens()], [&[2][..], &[0, 2]]);
 
     let (stored, conversation) = (stored(), chat(&original)?);
     let long =

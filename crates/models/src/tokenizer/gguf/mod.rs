@@ -20,7 +20,16 @@ const CONTROL: i32 = 3;
 const USER_DEFINED: i32 = 4;
 
 /// A GGUF names one end token, and chat models may end a turn with another of these.
-const ENDS_OF_TURN: &[&str] = &["<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>"];
+const ENDS_OF_TURN: &[&str] = &[
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<|im_end|>",
+    "<|end|>",
+    "<|endoftext|>",
+    "<end_of_turn>",
+    "<|EOT|>",
+];
 
 struct Source<'a> {
     checkpoint: &'a Checkpoint,
@@ -49,10 +58,16 @@ pub(super) fn load(checkpoint: &Checkpoint, metadata: &Metadata) -> Result<Parts
     let turns = ENDS_OF_TURN.iter().filter_map(|&token| source.ids.get(token).copied());
     end_tokens.extend(turns.filter(|&id| source.kinds[id as usize] == CONTROL));
 
-    let [bos_token, eos_token] =
-        [bos, eos].map(|id| id.map(|id| source.tokens[id as usize].clone()));
+    // Some files say -1 for these, which only a template could want.
+    let (unknown, padding) =
+        (source.special("unknown").ok().flatten(), source.special("padding").ok().flatten());
+    let named =
+        [("bos_token", bos), ("eos_token", eos), ("unk_token", unknown), ("pad_token", padding)];
+    let tokens = named
+        .into_iter()
+        .filter_map(|(name, id)| Some((name, source.tokens[id? as usize].clone())));
     let (path, template) = (checkpoint.path(), metadata.get("tokenizer.chat_template")?);
-    let template = Template { path: path.into(), source: template, bos_token, eos_token };
+    let template = Template { path: path.into(), source: template, tokens: tokens.collect() };
 
     let adds_bos = source.get("add_bos_token")?.unwrap_or(recipe.adds_bos);
     let adds_eos = source.get("add_eos_token")?.unwrap_or(false);
