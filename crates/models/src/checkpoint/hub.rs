@@ -13,8 +13,11 @@ use super::open::HubId;
 use super::{Bytes, CONFIG, Checkpoint, Files, Observer, OpenOptions, Stage};
 use crate::{Error, Result};
 
-/// How long the hub has for its first answer. The client itself would wait for minutes.
+/// How long the hub has for its first answer about a file. The client itself would wait for minutes.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long a download may then go without a byte.
+const STALL: Duration = Duration::from_secs(30);
 
 type Repository = HFRepositorySync<RepoTypeModel>;
 
@@ -29,11 +32,10 @@ impl OpenOptions {
             let value = env::var("HF_HUB_OFFLINE").unwrap_or_default().to_ascii_lowercase();
             matches!(value.as_str(), "1" | "true" | "yes" | "on")
         });
-        let request = repository.clone();
-        let observer = self.observer.clone();
         let fetched = match offline {
             true => Err("is not in the cache, and the hub is set to offline".into()),
-            false => fetch_if_answered(request, first, observer),
+            false => fetch(&repository, first, None, &self.observer)
+                .and_then(|fetched| fetched.map_err(|error| explain(&error))),
         };
         let unreachable = fetched.as_ref().err().cloned();
         let path = fetched.or_else(|problem| cached.map_err(|_| fail(problem)))?;
@@ -49,7 +51,9 @@ impl OpenOptions {
     }
 
     fn repository(&self, id: &HubId<'_>) -> Result<Repository, HFError> {
-        let mut client = HFClientBuilder::new().retry_max_attempts(2);
+        let agent = concat!("lanefold/", env!("CARGO_PKG_VERSION"));
+        let http = reqwest::Client::builder().user_agent(agent).read_timeout(STALL).build()?;
+        let mut client = HFClientBuilder::new().client(http).retry_max_attempts(2);
         if let Some(endpoint) = &self.endpoint {
             client = client.endpoint(endpoint);
         }
@@ -78,20 +82,30 @@ impl Hub {
         Some(root.join(".no_exist").join(commit).join(name))
     }
 
+    /// A download of a whole repository leaves a listing of the commit's files instead.
+    fn is_unlisted(&self, name: &str) -> bool {
+        let listed = || {
+            let (root, commit) = (self.snapshot.parent()?.parent()?, self.snapshot.file_name()?);
+            let text = fs::read(root.join("trees").join(commit).with_extension("json")).ok()?;
+            let listing: serde_json::Value = serde_json::from_slice(&text).ok()?;
+            let files = listing["files"].as_object().filter(|_| listing["format_version"] == 1)?;
+            Some(files.contains_key(name))
+        };
+        listed() == Some(false)
+    }
+
     fn locate(&self, name: &str) -> Result<Option<PathBuf>, String> {
         let (cached, absence) = (self.snapshot.join(name), self.absence(name));
         if cached.exists() {
             return Ok(Some(cached));
-        } else if absence.as_deref().is_some_and(Path::exists) {
+        } else if absence.as_deref().is_some_and(Path::exists) || self.is_unlisted(name) {
             return Ok(None);
         } else if let Some(problem) = &self.unreachable {
             // To guess that the file does not exist could change the model's output.
             return Err(problem.clone());
         }
         let commit = self.snapshot.file_name().map(|name| name.to_string_lossy().into_owned());
-        let reporter = Reporter::new(name, self.observer.clone(), None);
-        let request = self.repository.download_file().filename(name).maybe_revision(commit);
-        match request.progress(reporter).send() {
+        match fetch(&self.repository, name, commit, &self.observer)? {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. }) => {
                 // The client notes this only if the answer names the commit, which a mirror's may not.
@@ -114,21 +128,24 @@ impl Files for Hub {
     }
 }
 
-/// Downloads the newest `name`, unless the hub stays silent. Once it has answered there is no deadline.
-fn fetch_if_answered(
-    repository: Repository,
+/// Gives the client's result for `name` at a commit or the newest, unless the hub stays silent.
+fn fetch(
+    repository: &Repository,
     name: &str,
-    observer: Observer,
-) -> Result<PathBuf, String> {
+    commit: Option<String>,
+    observer: &Observer,
+) -> Result<Result<PathBuf, HFError>, String> {
     let (answer, answered) = mpsc::channel();
-    let (name, reporter) = (name.to_owned(), Reporter::new(name, observer, Some(answer)));
-    let fetch = move || repository.download_file().filename(name).progress(reporter).send();
+    let reporter = Reporter { name: name.into(), observer: observer.clone(), answer };
+    let (repository, name) = (repository.clone(), name.to_owned());
+    let fetch = move || {
+        repository.download_file().filename(name).maybe_revision(commit).progress(reporter).send()
+    };
     let fetching = thread::Builder::new().spawn(fetch).map_err(|error| error.to_string())?;
     if answered.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
         return Err(format!("cannot be downloaded: the hub gave no answer in {PATIENCE:?}"));
     }
-    let fetched = fetching.join().map_err(|_| "cannot be downloaded: the hub's client failed")?;
-    fetched.map_err(|error| explain(&error))
+    fetching.join().map_err(|_| "cannot be downloaded: the hub's client failed".into())
 }
 
 /// Continues a sentence about a file or a repository.
@@ -152,13 +169,7 @@ fn explain(error: &HFError) -> String {
 struct Reporter {
     name: String,
     observer: Observer,
-    answer: Option<mpsc::Sender<()>>,
-}
-
-impl Reporter {
-    fn new(name: &str, observer: Observer, answer: Option<mpsc::Sender<()>>) -> Self {
-        Self { name: name.into(), observer, answer }
-    }
+    answer: mpsc::Sender<()>,
 }
 
 impl ProgressHandler for Reporter {
@@ -168,7 +179,7 @@ impl ProgressHandler for Reporter {
         match event {
             DownloadEvent::Start { total_bytes, .. } => {
                 // Nobody listens after the deadline.
-                let _ = self.answer.as_ref().map(|answer| answer.send(()));
+                let _ = self.answer.send(());
                 report(0, *total_bytes);
             }
             DownloadEvent::Progress { files } => {

@@ -108,6 +108,21 @@ fn a_model_downloads_once_and_then_needs_no_network() -> Result<()> {
 }
 
 #[test]
+fn a_repository_that_another_client_fetched_whole_needs_no_network() -> Result<()> {
+    let hub = Hub::start()?;
+    let (expected, root) =
+        (embed(&hub.options(), "tiny/bert")?, hub.cache.path().join("models--tiny--bert"));
+    fs::remove_dir_all(root.join(".no_exist"))?;
+    fs::create_dir(root.join("trees"))?;
+    let listing = root.join(format!("trees/{COMMIT}.json"));
+    fs::write(&listing, r#"{"format_version": 1, "files": {"config.json": {}}}"#)?;
+    assert_eq!(embed(&hub.options().offline(true), "tiny/bert")?, expected);
+    fs::write(&listing, r#"{"format_version": 1, "files": {"modules.json": {}}}"#)?;
+    assert_refused(embed(&hub.options().offline(true), "tiny/bert"), "modules.json", "offline");
+    Ok(())
+}
+
+#[test]
 fn opening_fetches_one_file() -> Result<()> {
     let hub = Hub::start()?;
     assert_eq!(hub.options().open("tiny/bert/toy.gguf")?.architecture(&["toy"])?, "toy");
