@@ -1,10 +1,11 @@
 //! The decoder against transformers. `tests/data/models/make_llama.py` makes the tiny models.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::Result;
 use lanefold::op::Sample;
-use lanefold::safetensors::{Reader, save};
+use lanefold::safetensors::{Reader, load, save};
 use lanefold::{DType, Device, GpuOptions, Profile, Quant, Tensor};
 use lanefold_models::checkpoint::Checkpoint;
 use lanefold_models::decoder::{Decoder, Session};
@@ -203,7 +204,8 @@ fn a_long_generation_compiles_and_allocates_nothing_until_its_cache_grows() -> R
     take(2038)?;
     let after = gpu(&device).stats();
     let each = (after.dispatches - expected.dispatches) / 2038;
-    assert!(each <= 16, "{each} dispatches a step");
+    // Two of them check that the drawn logit is finite.
+    assert!(each <= 18, "{each} dispatches a step");
     expected.dispatches += 2038 * each;
     expected.submits += 2038;
     assert_eq!(after, expected);
@@ -255,6 +257,48 @@ fn a_config_that_would_be_computed_wrongly_is_refused() -> Result<()> {
     ] {
         let error = message(Decoder::load(&altered(changes, None)?, &Device::cpu(), DType::F32));
         assert!(error.starts_with("tiny") && error.contains(expected), "{error}");
+    }
+    Ok(())
+}
+
+/// The tiny folder, with its tensors changed.
+fn with_tensors(
+    change: impl FnOnce(&mut BTreeMap<String, Tensor>) -> Result<()>,
+) -> Result<Checkpoint> {
+    let (mut tensors, folder) =
+        (load(data("llama/model.safetensors"), &Device::cpu())?, tempdir()?);
+    change(&mut tensors)?;
+    save(folder.path().join("changed"), &tensors)?;
+    altered(json!({}), Some(fs::read(folder.path().join("changed"))?))
+}
+
+#[test]
+fn a_stored_output_matrix_is_used_though_the_config_says_tied() -> Result<()> {
+    let negated = with_tensors(|tensors| {
+        let output = (&tensors["model.embed_tokens.weight"] * -1)?;
+        tensors.insert("lm_head.weight".into(), output);
+        Ok(())
+    })?;
+    let logits = |decoder: Decoder| decoder.session().logits(&[1, 2], 1);
+    let tied = logits(tiny("llama", &Device::cpu(), DType::F32)?)?;
+    let own = logits(Decoder::load(&negated, &Device::cpu(), DType::F32)?)?;
+    assert_near(&own, &(tied * -1)?.to_vec::<f32>()?, 0.0);
+    Ok(())
+}
+
+#[test]
+fn logits_that_are_not_finite_end_a_generation_with_an_error() -> Result<()> {
+    let loud = with_tensors(|tensors| {
+        let norm = tensors.get_mut("model.layers.0.input_layernorm.weight").unwrap();
+        *norm = (norm.to_dtype(DType::F32)? * 1e6)?;
+        Ok(())
+    })?;
+    let device = shared(Profile::Native);
+    let session = |dtype| Decoder::load(&loud, device, dtype).map(|it| it.session());
+    assert_eq!(generate(&mut session(DType::F32)?, &[1, 2], greedy(), 3)?.len(), 3);
+    for sample in [greedy(), Sample::new().with_top_k(5).with_top_p(0.5)] {
+        let error = generate(&mut session(DType::F16)?, &[1, 2], sample, 3).unwrap_err();
+        assert!(error.to_string().contains("passed the range of f16"), "{error}");
     }
     Ok(())
 }

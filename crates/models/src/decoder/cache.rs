@@ -1,5 +1,5 @@
 use lanefold::op::Sample;
-use lanefold::{DType, Program, Tensor};
+use lanefold::{DType, Expr, Program, Tensor};
 
 use super::Config;
 use super::llama::Llama;
@@ -15,6 +15,8 @@ pub(super) struct Cache {
     pub length: Tensor,
     /// The last token drawn, which the next step takes in.
     pub token: Tensor,
+    /// The same for the host, or -1 if its logit was not finite.
+    pub checked_token: Tensor,
 }
 
 impl Cache {
@@ -28,6 +30,7 @@ impl Cache {
             tables: model.config.rotary.tables(device, capacity)?,
             length: Tensor::scalar(device, 0_u32)?,
             token: Tensor::empty(device, DType::I64, &[1])?,
+            checked_token: Tensor::empty(device, DType::I64, &[1])?,
         })
     }
 
@@ -46,7 +49,13 @@ impl Cache {
     }
 
     pub(super) fn draw(&self, logits: &Tensor, sample: Sample) -> Result<()> {
-        logits.sample_into(sample, &self.length, &self.token)
+        logits.sample_into(sample, &self.length, &self.token)?;
+        // Any NaN or +inf among the logits is drawn, so that one tells for them all.
+        let logit = logits.squeeze(0)?.index_select(0, &self.token)?;
+        let check = |[token, logit]: [Expr; 2]| {
+            logit.clone().isnan().select(-1, logit.isinf().select(-1, token))
+        };
+        Tensor::fuse_into([&self.token, &logit], check, &self.checked_token)
     }
 
     /// The step that takes in the last token drawn, and draws the next.
@@ -59,6 +68,7 @@ impl Cache {
             tables: self.tables.clone(),
             length: track(&self.length)?,
             token: track(&self.token)?,
+            checked_token: track(&self.checked_token)?,
         };
         Tensor::fuse_into([&cache.length], |[length]| length + 1, &cache.length)?;
         cache.draw(&model.forward(&cache.token, &cache, 1)?, sample)?;

@@ -76,7 +76,7 @@ impl<'a> Generation<'a> {
         }
         // It stays in the queue until it has come, in case this future is dropped.
         let Some(oldest) = self.in_flight.front_mut() else { return Ok(None) };
-        let token = oldest.await?[0] as u32;
+        let token = u32::try_from(oldest.await?[0]).map_err(|_| self.session.not_finite())?;
         self.in_flight.pop_front();
         self.session.tokens.extend(self.last.replace(token));
         self.has_met_end = self.end_tokens.contains(&token);

@@ -41,14 +41,17 @@ impl<'a> Stored<'a> {
         Ok(Self { checkpoint, weights, dtype })
     }
 
-    /// Adds what only a GGUF's tensors say.
+    /// Adds what only the tensors say.
     pub(super) fn complete(&self, mut config: Config) -> Result<Config> {
+        let has_output = self.weights.contains(&self.spell(&OUTPUT));
         if self.checkpoint.gguf().is_none() {
+            // A fine-tune may have trained its output apart, and kept its base's config.
+            config.is_tied &= !has_output;
             return Ok(config);
         }
         let embedding = self.weights.shape(&self.spell(&EMBEDDING))?;
         config.vocabulary = embedding.first().copied().unwrap_or(0);
-        config.is_tied = !self.weights.contains(&self.spell(&OUTPUT));
+        config.is_tied = !has_output;
         if self.weights.contains(ROPE_DIVISORS) {
             config.rotary.divisors =
                 self.weights.values(ROPE_DIVISORS, &[config.rotary.size / 2])?;

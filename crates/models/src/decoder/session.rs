@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use lanefold::op::Sample;
-use lanefold::{Program, Readback, Tensor};
+use lanefold::{DType, Program, Readback, Tensor};
 
 use super::Generation;
 use super::cache::Cache;
@@ -77,7 +77,7 @@ impl Session {
         let logits = self.logits(prompt, 1)?;
         let cache = self.reserve(prompt.len())?;
         cache.draw(&logits, sample)?;
-        let first = cache.token.read_vec();
+        let first = cache.checked_token.read_vec();
         if count > 1 {
             // While the device works on the prompt.
             self.step(prompt.len() + 1, sample)?;
@@ -88,7 +88,15 @@ impl Session {
     /// Queues the step that makes the sequence `len` long, and the read of the token that it draws.
     pub(super) fn advance(&mut self, len: usize, sample: Sample) -> Result<Readback<Vec<i64>>> {
         self.step(len, sample)?.replay()?;
-        Ok(self.reserve(len)?.token.read_vec())
+        Ok(self.reserve(len)?.checked_token.read_vec())
+    }
+
+    pub(super) fn not_finite(&self) -> Error {
+        let cause = match self.model.dtype {
+            DType::F16 => "a weight is not, or a value passed the range of f16, so try f32",
+            _ => "a weight is not, or is far too large",
+        };
+        Error::Invalid(format!("the logits are not finite: {cause}"))
     }
 
     /// Gives the logits after the last `kept` tokens, a chunk at a time.
