@@ -254,3 +254,16 @@ fn timing_lists_every_launch_in_order_and_changes_no_result() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn threads_may_replay_one_program_at_once() -> Result<()> {
+    let [total, step] = zeros(shared(Profile::Native));
+    let program = summation(&total, &step, 100)?;
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..5).for_each(|_| program.replay().unwrap()));
+        }
+    });
+    assert_eq!(total.to_scalar::<i32>()?, 20 * 5050);
+    Ok(())
+}

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use comfy_table::{CellAlignment, Table};
 use lanefold::{Device, Gpu};
 use lanefold_wgpu::Timing;
@@ -16,6 +16,8 @@ use crate::report;
 
 /// With more rows than this, as when every batch has another length, the table does not tell shapes apart.
 const MAX_ROWS_WITH_SHAPES: usize = 48;
+
+const TRACE_START: &str = r#"{"displayTimeUnit":"ns","traceEvents":["#;
 
 /// What to report of the GPU's time.
 #[derive(clap::Args)]
@@ -47,15 +49,8 @@ impl Args {
         }
         let gpu: &Gpu =
             device.downcast().with_context(|| format!("{device} has no timestamp queries"))?;
-        let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
         // A file that cannot be written is reported before the work, and an old one survives a failure of it.
-        if let Some(path) = &self.trace {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .with_context(|| cannot_write(path))?;
-        }
+        self.trace.as_deref().map(check_replaceable).transpose()?;
         gpu.start_timing()?;
         let (result, timings) = (work(), gpu.finish_timing().wait());
         let (result, timings) = (result?, timings?);
@@ -63,11 +58,32 @@ impl Args {
             writeln!(io::stderr(), "{}", table(&timings).trim_fmt())?;
         }
         if let Some(path) = &self.trace {
+            // The work may have written there.
+            check_replaceable(path)?;
             let written = File::create(path).and_then(|file| write_trace(file, &timings));
             written.with_context(|| cannot_write(path))?;
         }
         Ok(result)
     }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// A trace replaces only another, so that a slip cannot destroy a model, an input or an output.
+fn check_replaceable(path: &Path) -> Result<()> {
+    let file =
+        File::options().create(true).append(true).open(path).with_context(|| cannot_write(path))?;
+    let mut start = Vec::new();
+    if file.metadata().is_ok_and(|it| it.is_file()) {
+        let read = File::open(path)
+            .and_then(|it| it.take(TRACE_START.len() as u64).read_to_end(&mut start));
+        read.with_context(|| cannot_write(path))?;
+    }
+    let is_trace = TRACE_START.as_bytes().starts_with(&start);
+    ensure!(is_trace, "{}: is not a trace, and the trace would replace it", path.display());
+    Ok(())
 }
 
 /// The inputs that size the work, such as a matmul's factors.
@@ -120,7 +136,7 @@ fn table(timings: &[Timing]) -> Table {
 /// One event at a time, as a long run has millions.
 fn write_trace(file: File, timings: &[Timing]) -> io::Result<()> {
     let mut file = BufWriter::new(file);
-    write!(file, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
+    write!(file, "{TRACE_START}")?;
     for (index, timing) in timings.iter().enumerate() {
         let event = json!({
             "name": timing.kernel(),

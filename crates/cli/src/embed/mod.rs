@@ -85,9 +85,10 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     // A spinner would draw over lines that are being typed.
     let is_typed = args.file.as_ref().is_some_and(|file| file == "-") && io::stdin().is_terminal();
     let bar = if is_typed { ProgressBar::hidden() } else { progress(bytes.flatten())? };
-    let work = || embed_all(&embedder, texts, &mut output, bar);
-    args.profiler.measure(&device, work)?;
-    output.finish()
+    args.profiler.measure(&device, || {
+        embed_all(&embedder, texts, &mut output, bar)?;
+        output.finish()
+    })
 }
 
 /// The lines, and how many bytes they take if that is known.

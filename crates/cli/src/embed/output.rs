@@ -3,13 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use lanefold::safetensors::RowWriter;
+use anyhow::{Context, Result, ensure};
+use lanefold::safetensors::{Reader, RowWriter};
 use lanefold_models::encoder::{Embedder, Embeddings};
 use serde::Serialize;
 
 use super::Text;
 use crate::report::Format;
+
+const TENSOR: &str = "embeddings";
 
 /// How many truncated texts the warning names.
 const NAMED: usize = 5;
@@ -36,7 +38,15 @@ impl<'a> Output<'a> {
         path: Option<&'a Path>,
         format: Format,
     ) -> Result<Self> {
-        let writer = path.map(|path| RowWriter::create(path, "embeddings", embedder.width()));
+        if let Some(path) = path.filter(|path| path.is_file()) {
+            let holds_others = Reader::open(path).is_ok_and(|old| old.names() != [TENSOR]);
+            ensure!(
+                !holds_others,
+                "{}: holds other tensors, and the output would replace them",
+                path.display()
+            );
+        }
+        let writer = path.map(|path| RowWriter::create(path, TENSOR, embedder.width()));
         Ok(Self {
             embedder,
             file: path.zip(writer.transpose()?),

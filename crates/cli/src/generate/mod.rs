@@ -2,7 +2,7 @@ mod output;
 mod writer;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -102,9 +102,17 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
 
     let device = target.open()?;
     let session = Decoder::load(&checkpoint, &device, args.dtype)?.session();
-    let max_tokens = args.max_tokens;
-    let mut writer =
-        Writer { session, device: device.clone(), tokenizer, sample, max_tokens, format };
+    let (max_tokens, name) = (args.max_tokens, args.model.display().to_string());
+    let mut writer = Writer {
+        session,
+        device: device.clone(),
+        tokenizer,
+        sample,
+        max_tokens,
+        format,
+        is_chat,
+        name,
+    };
     args.profiler.measure(&device, || match args.prompt {
         Some(_) => writer.write(&prompt).map(drop),
         None => converse(&prompter, &mut writer, history),
@@ -116,26 +124,30 @@ fn converse(prompter: &Prompter, writer: &mut Writer, mut history: Vec<Message>)
     if is_typed {
         writeln!(io::stderr(), "Type a message on each line. End the input to leave.")?;
     }
-    loop {
+    for number in 1_u64.. {
         if is_typed {
             write!(io::stderr(), "\n> ")?;
         }
-        let mut line = String::new();
-        if io::stdin().read_line(&mut line).context("cannot read standard input")? == 0 {
-            return Ok(());
+        let mut line = Vec::new();
+        if io::stdin().lock().read_until(b'\n', &mut line).context("cannot read standard input")?
+            == 0
+        {
+            break;
         }
-        let text = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        if text.trim().is_empty() {
+        let text = str::from_utf8(&line).ok().context("it is not valid UTF-8");
+        let text = text.map(|it| it.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
+        if text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
             continue;
         }
-        match prompter.chat(&history, text) {
-            Ok(prompt) => {
-                let Some(reply) = writer.write(&prompt)? else { return Ok(()) };
+        match text.and_then(|text| Ok((text, prompter.chat(&history, text)?))) {
+            Ok((text, prompt)) => {
+                let Some(reply) = writer.write(&prompt)? else { break };
                 history.extend([Message::user(text), Message::assistant(reply)]);
             }
-            // A shorter message may still fit, so the conversation is kept.
+            // Another message may still do, so the conversation is kept.
             Err(error) if is_typed => writeln!(io::stderr(), "error: {error:#}")?,
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.context(format!("standard input: line {number}"))),
         }
     }
+    Ok(())
 }

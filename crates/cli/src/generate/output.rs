@@ -26,12 +26,14 @@ impl Output {
 
     /// Takes the text of one token. It breaks if the reader has gone.
     pub(super) fn push(&mut self, text: &str) -> Result<ControlFlow<()>> {
+        self.counter.iter().for_each(|counter| counter.inc(1));
+        self.extend(text)
+    }
+
+    fn extend(&mut self, text: &str) -> Result<ControlFlow<()>> {
         self.text.push_str(text);
         match &self.counter {
-            Some(counter) => {
-                counter.inc(1);
-                Ok(ControlFlow::Continue(()))
-            }
+            Some(_) => Ok(ControlFlow::Continue(())),
             None if self.is_terminal => print(&harmless(text)),
             None => print(text),
         }
@@ -39,7 +41,7 @@ impl Output {
 
     /// Takes the `rest` of the text, and gives all of it unless the reader has gone.
     pub(super) fn finish(mut self, rest: &str, tokens: &[u32]) -> Result<Option<String>> {
-        if self.push(rest)?.is_break() {
+        if self.extend(rest)?.is_break() {
             return Ok(None);
         }
         let last = match self.counter.take() {

@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use lanefold::Device;
 use lanefold::op::Sample;
 use lanefold_models::decoder::Session;
@@ -21,6 +21,10 @@ pub(super) struct Writer {
     pub sample: Sample,
     pub max_tokens: usize,
     pub format: Format,
+    /// A reply stands alone, where a continuation is spaced as it follows its prompt.
+    pub is_chat: bool,
+    /// What errors call the model.
+    pub name: String,
 }
 
 impl Writer {
@@ -28,14 +32,17 @@ impl Writer {
     pub(super) fn write(&mut self, prompt: &[u32]) -> Result<Option<String>> {
         let started = Instant::now();
         let held = self.session.tokens().iter().zip(prompt).take_while(|(a, b)| a == b).count();
-        self.read_most_of(prompt, held)?;
-        let generation = self.session.generate(prompt, self.sample, self.max_tokens)?;
+        let name = self.name.clone();
+        self.read_most_of(prompt, held).context(name.clone())?;
+        let generation =
+            self.session.generate(prompt, self.sample, self.max_tokens).context(name.clone())?;
         let mut generation = generation.until(self.tokenizer.end_tokens());
 
-        let (mut stream, mut output) = (self.tokenizer.stream(prompt), Output::new(self.format)?);
+        let mut stream = self.tokenizer.stream(if self.is_chat { &[] } else { prompt });
+        let mut output = Output::new(self.format)?;
         let (mut tokens, mut first) = (Vec::new(), None);
         for token in &mut generation {
-            let token = token?;
+            let token = token.with_context(|| name.clone())?;
             first.get_or_insert_with(Instant::now);
             tokens.push(token);
             if output.push(&stream.push(token)?)?.is_break() {

@@ -139,3 +139,32 @@ fn the_profiler_needs_timestamps() {
     let mut command = raw(&data("models/llama"), "--device cpu --timings");
     assert_fails(&mut command, 1, "cpu has no timestamp queries");
 }
+
+#[test]
+fn no_report_or_output_replaces_a_model() -> Result<()> {
+    let folder = copy_of(&["f16.gguf", "model.safetensors"])?;
+    let [gguf, weights] = ["f16.gguf", "model.safetensors"].map(|name| folder.path().join(name));
+    assert_fails(raw(&gguf, "").arg("--trace").arg(&gguf), 1, "is not a trace");
+    let mut embed = lanefold("embed --device cpu");
+    assert_fails(
+        embed.arg(data("models/bert")).args(["cat", "-o"]).arg(&weights),
+        1,
+        "holds other tensors",
+    );
+    assert_eq!(fs::read(gguf)?, fs::read(data("models/llama/f16.gguf"))?);
+    assert_eq!(fs::read(weights)?, fs::read(data("models/llama/model.safetensors"))?);
+    Ok(())
+}
+
+#[test]
+fn a_turn_that_is_not_text_is_named_by_its_line() -> Result<()> {
+    let folder = tempdir()?;
+    fs::write(folder.path().join("turns"), b"\n\xff\n")?;
+    let mut command = generate(&data("models/llama"), "--device cpu");
+    assert_fails(
+        command.stdin(File::open(folder.path().join("turns"))?),
+        1,
+        "line 2: it is not valid UTF-8",
+    );
+    Ok(())
+}
