@@ -14,7 +14,6 @@ DEVICE = "cuda"
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
-@torch.inference_mode()
 def run_seconds(config: dict[str, Any], workload: Workload) -> Iterator[float]:
     # Embeddings do not use BERT's pooler, so Lanefold has none.
     extras = {"add_pooling_layer": False} if config["model_type"] == "bert" else {}
@@ -45,7 +44,8 @@ def main() -> None:
         assert seconds is not None, "the runs are endless"
         return seconds * 1e6
 
-    report(args.names, microseconds)
+    with torch.inference_mode():
+        report(args.names, microseconds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Writes the folder llama: tiny random models, with what transformers gives for them.
 
-The folder is a checkpoint with tied embeddings and Llama 3's scaling, and f16.gguf is the same model.
+The folder is a checkpoint with tied embeddings and Llama 3's scaling, and f16.gguf is the same.
 mixed.gguf is another, untied and linearly scaled, whose matrices are quantised in several formats.
 logits.safetensors has the logits of both, and expected.json the first one's greedy texts.
 """
@@ -84,7 +84,7 @@ def write_folder(config: dict[str, Any], model: Any) -> Any:
 
 
 def write_gguf(name: str, model: Any, scaling: dict[str, Any], formats: dict[str, str]) -> None:
-    """Leaves `model` with the values that the file holds. The format of most matrices is under ''."""
+    """Leaves `model` with the values that the file holds. Most matrices' format is under ''."""
     writer = gguf.GGUFWriter(FOLDER / name, "llama")
     writer.add_context_length(CONFIG["max_position_embeddings"])
     writer.add_embedding_length(CONFIG["hidden_size"])
