@@ -21,8 +21,8 @@ type Sides = [u32; 2];
 
 /// A tile's lines of each factor, its depth, a lane's sums, copies in workgroup memory, and relative speed.
 const SCALAR_TILES: &[(Sides, u32, Sides, u32, f64)] = &[
+    ([128, 128], 16, [8, 16], 1, 1.12),
     ([128, 256], 16, [8, 16], 1, 1.1),
-    ([128, 128], 16, [16, 8], 1, 1.05),
     ([128, 128], 16, [8, 8], 2, 1.0),
     ([128, 128], 16, [8, 8], 1, 0.89),
     ([128, 64], 16, [8, 8], 1, 0.85),

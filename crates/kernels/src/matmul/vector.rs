@@ -23,7 +23,7 @@ const MAX_SUMS: u32 = 32;
 const DENSE: &[[u32; 3]] =
     &[[2, 1, 256], [4, 1, 256], [4, 1, 128], [8, 1, 128], [2, 1, 64], [1, 1, 128]];
 const QUANTISED: &[[u32; 3]] =
-    &[[8, 4, 128], [4, 2, 256], [4, 2, 128], [8, 2, 128], [4, 4, 64], [2, 2, 128], [1, 2, 128]];
+    &[[8, 4, 128], [4, 2, 128], [4, 2, 256], [8, 2, 128], [4, 4, 64], [2, 2, 128], [1, 2, 128]];
 
 /// With fewer lanes than this, a large GPU waits on each one's turns, so they get less to do.
 const ENOUGH_LANES: usize = 1 << 15;
