@@ -9,11 +9,16 @@ use crate::kernel::Spec;
 use crate::planner::{Axis, Operand, Planner};
 use crate::rows::{Addressing, Fold};
 
-/// The most lanes that share a head. The rest of the workgroup takes other splits.
+/// The most lanes that share a head.
 const MAX_LANES: u32 = 64;
+
+/// With no more splits than this, a lane takes them all, and the rest of the workgroup takes other queries.
+const FEW_SPLITS: usize = 8;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct Merge {
+    /// In a workgroup.
+    queries: u32,
     value: Slices,
     ending: Ending,
     addressing: Addressing,
@@ -73,15 +78,17 @@ impl Partials {
         let with_workgroup =
             |workgroup: u32| Slices::new(size, word, lanes, (workgroup / lanes).ilog2());
         let large = with_workgroup(Fold::large_workgroup(planner.caps));
-        let value = if large.bytes() <= planner.caps.workgroup_bytes {
-            large
+        let (value, queries) = if self.splits <= FEW_SPLITS {
+            (with_workgroup(lanes), Fold::MIN_WORKGROUP / lanes)
+        } else if large.bytes() <= planner.caps.workgroup_bytes {
+            (large, 1)
         } else {
-            with_workgroup(lanes)
+            (with_workgroup(lanes), 1)
         };
-        planner.launch_rows(operands, 1, self.splits, |launch, addressing| {
+        planner.launch_rows(operands, queries, self.splits, |launch, addressing| {
             launch.param("splits", self.splits as u32);
             scaling.pass(launch);
-            Merge { value, ending, addressing }
+            Merge { queries, value, ending, addressing }
         })
     }
 }

@@ -18,12 +18,18 @@ pub(super) const MAX_BLOCK: usize = 512;
 /// Up to this many queries for each kv head, reading the cache takes longer than the arithmetic.
 const DECODED_QUERIES: usize = 8;
 
+/// The queries of a workgroup, where larger blocks would be too few to fill a large GPU.
+const SMALL_BLOCK: usize = 64;
+
 /// Workgroups to aim for by splitting the keys, best first: when decoding, and otherwise.
 const DECODE_WORKGROUPS: &[usize] = &[512, 1024, 2048];
 const PREFILL_WORKGROUPS: &[usize] = &[256];
 
 /// The fewest keys that are worth a partial result, and the most that capped loops allow.
 const SPLIT_KEYS: [usize; 2] = [128, 1 << 16];
+
+/// The fewest for a prompt, whose many queries make partial results large.
+const PROMPT_SPLIT_KEYS: usize = 512;
 
 /// Queries in a lane's registers and values of each, best first. With subgroups, a fold is cheap.
 const PREFILL_SLICES: &[[u32; 2]] = &[[4, 16], [2, 32], [4, 8], [2, 16]];
@@ -202,12 +208,18 @@ impl Sizes {
         let queries = self.queries.div_ceil(self.sequences);
         let held = queries.next_power_of_two().min(DECODED_QUERIES) as u32;
         let decode_slices = [[held.min(4), 8], [held, 8], [held.min(4), 16], [1, 8]];
-        let decoding =
+        let mut decoding =
             decode_slices.map(|slice| (self.lanes(caps, slice, true), DECODE_WORKGROUPS));
 
         let mut matrices: Vec<_> =
             MATRIX_SHAPES.iter().filter_map(|&shape| self.matrix(caps, shape)).collect();
-        matrices.sort_by_key(|&(_, _, crowded)| crowded);
+        matrices.sort_by_key(|&(kernel, _, crowded)| {
+            (
+                crowded,
+                self.blocks(kernel).saturating_mul(self.kv_heads) < PREFILL_WORKGROUPS[0]
+                    && Variant { kernel, splits: 1 }.block() > SMALL_BLOCK,
+            )
+        });
         let matrices = matrices.into_iter().map(|(kernel, verdict, _)| (kernel, verdict));
         let slices = if caps.subgroups.is_some() {
             PREFILL_SLICES
@@ -218,6 +230,12 @@ impl Sizes {
 
         let mut kernels: Vec<_> = prefilling.map(|kernel| (kernel, PREFILL_WORKGROUPS)).collect();
         if queries <= DECODED_QUERIES {
+            // A short cache leaves most of the GPU idle, so each query may as well read it alone.
+            let alone = self
+                .kv_heads
+                .saturating_mul(self.queries)
+                .saturating_mul(self.keys.div_ceil(SPLIT_KEYS[0]));
+            decoding.rotate_right(usize::from(alone <= DECODE_WORKGROUPS[1]));
             kernels.splice(..0, decoding);
         } else if queries <= 8 * DECODED_QUERIES {
             kernels.push(decoding[1]);
@@ -234,10 +252,15 @@ impl Sizes {
         variants
     }
 
+    /// For each kv head.
+    fn blocks(&self, kernel: Kernel) -> usize {
+        self.queries.div_ceil(Variant { kernel, splits: 1 }.block()).max(self.sequences)
+    }
+
     fn split(&self, caps: &Caps, kernel: Kernel, workgroups: usize) -> Variant {
-        let blocks =
-            self.queries.div_ceil(Variant { kernel, splits: 1 }.block()).max(self.sequences);
-        let [fewest, most] = SPLIT_KEYS;
+        let (blocks, [fewest, most]) = (self.blocks(kernel), SPLIT_KEYS);
+        let is_prompt = self.queries > self.sequences * MAX_BLOCK;
+        let fewest = if is_prompt { PROMPT_SPLIT_KEYS } else { fewest };
         let needed = if caps.capped_loops { self.keys.div_ceil(most) } else { 1 };
         let in_a_binding = (largest_window(caps) / 8) as usize / self.queries / self.value_size;
         let wanted =
