@@ -3,12 +3,13 @@
 Floats are computed in f64 and narrowed once. PyTorch has few ops on u32, which is computed in i64
 and wrapped. Where Lanefold's rule is not PyTorch's, a comment that starts with "Differs" says so.
 
-Quantised blocks are expanded by the gguf package, and for MXFP4 by transformers.
+Quantised blocks are expanded by the gguf package, for MXFP4 by transformers and MXFP8 by PyTorch.
 
 Needs torch, numpy, safetensors, gguf and transformers.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -373,15 +374,99 @@ def sequences(dtype):
         case("pool_mean", dtype, x | {"mask": keep * 5}, masked_mean)
 
 
-def gates(dtype):
-    def gate(key, query, value, key_scale, query_scale):
-        key, query = (F.rms_norm(x, [8], eps=1e-5) for x in (key, query))
-        d = (key * key_scale * query * query_scale).sum(-1, keepdim=True) / math.sqrt(8)
-        return torch.sigmoid(d.sign() * d.abs().clamp(min=1e-6).sqrt()) * value[:, :, None]
+def gated(
+    key: Tensor,
+    query: Tensor,
+    value: Tensor,
+    key_scale: Tensor,
+    query_scale: Tensor,
+    copysign: bool = False,
+) -> Tensor:
+    width = key.shape[-1]
+    key, query = (F.rms_norm(x, [width], eps=1e-5) for x in (key, query))
+    d = (key * key_scale * query * query_scale).sum(-1, keepdim=True) / math.sqrt(width)
+    sign = torch.where(d < 0, -1.0, 1.0) if copysign else d.sign()
+    return torch.sigmoid(sign * d.abs().clamp(min=1e-6).sqrt()) * value[:, :, None]
 
-    shapes = {"key": (1, 3, 2, 8), "query": (1, 3, 2, 8), "value": (1, 3, 8)}
-    shapes |= {"key_norm_scale": (2, 8), "query_norm_scale": (2, 8)}
-    case("engram_gate", dtype, {name: random(dtype, *shapes[name]) for name in shapes}, gate)
+
+def gate_inputs(dtype: torch.dtype, *shape: int) -> dict[str, Tensor]:
+    shapes = {"key": shape, "query": shape, "value": (*shape[:2], shape[3])}
+    shapes |= {"key_norm_scale": shape[2:], "query_norm_scale": shape[2:]}
+    return {name: random(dtype, *shapes[name]) for name in shapes}
+
+
+def gates(dtype):
+    case("engram_gate", dtype, gate_inputs(dtype, 1, 3, 2, 8), gated)
+
+
+def gate_forms(dtype: torch.dtype) -> None:
+    def masked(inputs: Sequence[Tensor], mask: Tensor) -> Tensor:
+        return gated(*inputs, copysign=True) * mask[..., None, None]
+
+    def every_option(*inputs: Tensor) -> list[Tensor]:
+        product = masked(inputs[:5], inputs[6])
+        return [inputs[1] + product, F.rms_norm(product, [24], eps=1e-5) * inputs[5]]
+
+    def autograd(*inputs: Tensor) -> Sequence[Tensor]:
+        leaves = [it.clone().requires_grad_() for it in inputs[:5]]
+        output = leaves[1] + masked(leaves, inputs[6]) if inputs[6:] else gated(*leaves)
+        return torch.autograd.grad(output, leaves, inputs[5])
+
+    inputs, mask = gate_inputs(dtype, 2, 3, 2, 24), {"mask": torch.arange(6).view(2, 3) != 4}
+    inputs["key"][0, 1, 0] = 0
+    v41, outputs = {"residual": True, "zero": "copysign"}, ["output", "gated_value_normed"]
+    normed = inputs | {"conv_norm_scale": random(dtype, 2, 24)} | mask
+    case("engram_gate", dtype, normed, every_option, dict.fromkeys(outputs, dtype), **v41)
+    gradients = {f"d_{name}": dtype for name in inputs}
+    inputs["d_output"] = random(dtype, 2, 3, 2, 24)
+    case("engram_gate_backward", dtype, inputs, autograd, gradients)
+    case("engram_gate_backward", dtype, inputs | mask, autograd, gradients, **v41)
+
+
+def convolutions(dtype: torch.dtype) -> None:
+    def conv(x: Tensor, weight: Tensor, bias: Tensor, past: Tensor) -> list[Tensor]:
+        signal = torch.cat([past, x], 1)
+        sums = F.conv1d(signal.mT, weight, bias, dilation=2, groups=4).mT
+        return [F.silu(sums), signal[:, -4:]]
+
+    def plain(x: Tensor, weight: Tensor) -> list[Tensor]:
+        return [F.conv1d(x.mT, weight, padding=2, groups=4).mT[:, :-2], x[:, -2:]]
+
+    outputs = {"output": dtype, "present_state": dtype}
+    inputs = {"input": random(dtype, 2, 3, 4), "weight": random(dtype, 4, 1, 3)}
+    case("causal_conv", dtype, inputs, plain, outputs)
+    inputs |= {"bias": random(dtype, 4), "past_state": random(dtype, 2, 4, 4)}
+    case("causal_conv", dtype, inputs, conv, outputs, dilation=2, activation="silu")
+
+
+def hashes(dtype: torch.dtype) -> None:
+    def hashed(ids: Tensor, multipliers: Tensor, sizes: Tensor, *rest: Tensor) -> list[Tensor]:
+        past, offsets, eos, segments = rest or (torch.full_like(ids[:, :2], 7), 0, 7, ids * 0)
+        text, mixes = torch.cat([past, ids], 1), [ids * multipliers[0]]
+        spans = torch.cat([segments[:, :1].expand(-1, 2), segments], 1)
+        ended = torch.zeros_like(ids, dtype=torch.bool)
+        for back in (1, 2):
+            earlier, span = (it[:, 2 - back : -back] for it in (text, spans))
+            ended |= (span != segments) | ((earlier == eos) & bool(rest))
+            mixes.append(mixes[-1] ^ torch.where(ended, eos, earlier) * multipliers[back])
+        heads = torch.stack(mixes[1:], -1).repeat_interleave(2, -1)
+        return [heads % sizes + offsets, text[:, -2:]]
+
+    most, attrs = torch.iinfo(dtype).max, {"max_ngram_size": 3, "n_head_per_ngram": 2, "pad_id": 7}
+    inputs = {
+        "input_ids": torch.randint(9, (2, 16), dtype=dtype),
+        "multipliers": torch.randint(most // 2, most, (3,), dtype=dtype),
+        "vocab_sizes": torch.tensor([101, 16_000_057, most // 3, 1], dtype=dtype),
+    }
+    outputs = {"hash_ids": dtype, "present_ids": dtype}
+    case("ngram_hash", dtype, inputs, hashed, outputs, **attrs)
+    inputs |= {
+        "past_ids": torch.tensor([[5, 2], [2, 4]], dtype=dtype),
+        "head_offsets": torch.arange(4, dtype=dtype) * 1000,
+        "eos_token_id": torch.tensor(2, dtype=dtype),
+        "segment_ids": (torch.rand(2, 16) < 0.3).cumsum(1).int() % 2,
+    }
+    case("ngram_hash", dtype, inputs, hashed, outputs, reset_on_eos=True, **attrs)
 
 
 def matmuls(dtype: torch.dtype) -> None:
@@ -407,6 +492,15 @@ def blocks(name: str, rows: int, count: int) -> tuple[Tensor, dict[str, Tensor],
         scales = torch.randint(120, 132, (1, rows, count), dtype=torch.uint8)
         values = convert_moe_packed_tensors(data, scales, dtype=torch.float32)
         return data[0].flatten(1), {"scales": scales[0]}, values[0].T
+    if name == "mxfp8":
+        data = torch.randperm(256)[: rows * count * 32].to(torch.uint8).view(rows, count, 32)
+        # One row may have the NaNs, and the others then still give finite products.
+        data[1:][data[1:] & 0x7F == 0x7F] = 0
+        data[0, 0, 0] = 0xFF
+        scales = torch.randint(112, 124, (rows, count), dtype=torch.uint8)
+        factors = scales.view(torch.float8_e8m0fnu).float()[..., None]
+        values = data.view(torch.float8_e4m3fn).float() * factors
+        return data.flatten(1), {"scales": scales}, values.flatten(1)
     kind = gguf.GGMLQuantizationType[name.upper()]
     data = torch.randint(256, (rows, count, gguf.GGML_QUANT_SIZES[kind][1]), dtype=torch.uint8)
     for at in SCALE_OFFSETS[name]:
@@ -565,6 +659,12 @@ def main():
     scans()
     for dtype in FLOATS:
         rope_appends(dtype)
+    for dtype in FLOATS:
+        gate_forms(dtype)
+        convolutions(dtype)
+    hashes(torch.int32)
+    hashes(torch.int64)
+    quantised("mxfp8")
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")

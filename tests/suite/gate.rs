@@ -1,5 +1,5 @@
 use anyhow::Result;
-use lanefold::op::EngramGate;
+use lanefold::op::{EngramGate, GateZero};
 use lanefold::{DType, Device, GpuOptions, Profile, Tensor};
 use lanefold_conformance::Case;
 use lanefold_kernels::Call;
@@ -22,6 +22,10 @@ fn matches_values_worked_out_on_paper() -> Result<()> {
         let near = |(got, want): (&f32, &f32)| (got - want).abs() < 1e-6;
         assert!(output.iter().zip(expected.as_flattened()).all(near), "{output:?}");
         assert_eq!(output[8..], [0.5, 1.0, -2.0, 0.0], "sign(0) is 0");
+
+        let v41 = op.with_residual().with_zero(GateZero::Copysign);
+        let output = key.engram_gate(&query, &value, &scale, &scale, v41)?.to_vec::<f32>()?;
+        assert!(output[8..].iter().zip(&[7.50025, 8.0005, 4.999, 7.0]).all(near), "{output:?}");
     }
     Ok(())
 }
@@ -46,6 +50,50 @@ fn gives_the_same_bits_every_time() -> Result<()> {
         let first = read(&gate(&inputs)?)?;
         for _ in 0..10 {
             assert_eq!(read(&gate(&inputs)?)?, first);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn every_option_together_is_one_dispatch_where_bindings_allow() -> Result<()> {
+    for profile in [Profile::Native, Profile::Baseline] {
+        let device = private(GpuOptions::new().profile(profile));
+        let [_, query, _, key_scale, query_scale] =
+            &gate_inputs(&device, [2, 3, 4, 64], DType::F16);
+        let projected = random(&device, DType::F16, &[2, 3, 5, 64], 9);
+        let (key, value) = (projected.narrow(2, 0, 4)?, projected.i((.., .., 4))?);
+        let (mask, normed) =
+            (Tensor::from_slice(&device, &[2, 3], &[true; 6])?, query.zeros_like()?);
+        let op = EngramGate::new().with_residual();
+        let gate = key.engram_gate_builder(query, &value, key_scale, query_scale, op).mask(&mask);
+
+        let before = gpu(&device).stats().dispatches;
+        gate.run_normed_into(key_scale, query, &normed)?;
+        assert_eq!(gpu(&device).stats().dispatches - before, 1, "in place, under {profile}");
+        gate.run_normed(key_scale)?;
+        let apart = if gpu(&device).caps().bindings < 9 { 2 } else { 1 };
+        assert_eq!(gpu(&device).stats().dispatches - before, 1 + apart, "under {profile}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_backward_pass_gives_the_same_bits_every_time() -> Result<()> {
+    for profile in [Profile::Native, Profile::Baseline] {
+        let [key, query, value, key_scale, query_scale] =
+            &gate_inputs(shared(profile), [2, 65, 4, 130], DType::F32);
+        let gate = key.engram_gate_builder(query, value, key_scale, query_scale, EngramGate::new());
+        let gradients = || -> Result<Vec<_>> {
+            let all = gate.backward(query)?;
+            [all.key, all.query, all.value, all.key_norm_scale, all.query_norm_scale]
+                .iter()
+                .map(read)
+                .collect()
+        };
+        let first = gradients()?;
+        for _ in 0..4 {
+            assert_eq!(gradients()?, first);
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use lanefold::{DType, Device};
+use lanefold::{DType, Device, op::EngramGate};
 use lanefold_conformance::{Case, Outcome, cases};
 use lanefold_core::{Array, Backend, BackendId, Buffer, Desc, Error, Op, Readback, Result, View};
 
@@ -17,7 +17,13 @@ enum Fault {
     OverrunsTheOutput,
 }
 
-/// Computes the gate, and declines bf16.
+/// Comparing whole ops also declines any option that a later release adds.
+fn is_plain_gate(op: &Op) -> bool {
+    let Op::EngramGate(gate) = op else { return false };
+    EngramGate::new().with_epsilon(gate.epsilon()).is_ok_and(|plain| plain == *gate)
+}
+
+/// Computes the gate with no options, and declines bf16.
 struct Plain {
     id: BackendId,
     fault: Fault,
@@ -65,10 +71,10 @@ impl Backend for Plain {
 
     fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
         op.check(inputs, outputs)?;
-        match op {
-            Op::EngramGate(_) if outputs[0].dtype() != DType::BF16 => Ok(()),
-            _ => Err(Error::unsupported(op.name(), "only the gate, and not in bf16")),
+        if !is_plain_gate(op) || outputs[0].dtype() == DType::BF16 {
+            return Err(Error::unsupported(op.name(), "only the gate, and not in bf16"));
         }
+        Ok(())
     }
 
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {
@@ -114,7 +120,7 @@ fn passes_the_suite_and_what_it_declines_is_counted_apart() {
     for case in
         cases().unwrap().into_iter().filter(|it| is_gate(it) || it.name().contains("/routes-"))
     {
-        if is_gate(&case) && !case.name().ends_with("/bf16") {
+        if is_plain_gate(case.op()) && !case.name().ends_with("/bf16") {
             assert_passes(&case, &backend);
         } else {
             assert_eq!(

@@ -16,7 +16,8 @@ use proptest::{collection, option};
 use crate::support::{gpu, outcome, seeded, seeded_by, shared};
 
 /// The inputs whose values must stay in range, and so cannot be repeated or written over.
-const INDICES: &[&str] = &["index", "positions", "lengths", "offsets", "key_offsets"];
+const INDICES: &[&str] =
+    &["index", "positions", "lengths", "offsets", "key_offsets", "vocab_sizes"];
 
 /// How to lay one operand out. Axes count modulo its rank.
 #[derive(Clone, Debug)]
@@ -71,8 +72,8 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
         ("rope" | "engram" | "attention", _) => 4..=4,
         ("matmul", _) => 2..=4,
         (_, "expert_matmul") => 2..=3,
-        (_, "unpack") => 2..=2,
-        ("sequence", _) => 3..=3,
+        ("hash", _) | (_, "unpack") => 2..=2,
+        ("sequence" | "conv", _) => 3..=3,
         ("map" | "reduce" | "random", _) => 0..=5,
         _ => 1..=4,
     };
@@ -164,12 +165,18 @@ fn attribute(op: &str, name: &str, shape: &[usize]) -> Option<BoxedStrategy<Stri
         "axis" => text(-(rank as isize)..rank.max(1) as isize),
         "axes" => list(subsequence((0..rank).collect::<Vec<_>>(), 0..=rank)),
         "before" | "after" => list(collection::vec(0..4_usize, rank)),
-        "keepdim" | "descending" | "largest" | "causal" | "interleaved" => text(any::<bool>()),
+        "keepdim" | "descending" | "largest" | "causal" | "interleaved" | "residual"
+        | "reset_on_eos" => text(any::<bool>()),
+        "zero" => text(Just("copysign")),
+        "max_ngram_size" => text(2..6),
+        "n_head_per_ngram" | "dilation" => text(1..6),
+        "pad_id" => text(-2..9),
         "k" | "top_k" | "tokens" | "total" => text(0..=longest),
         "alpha" | "scale" | "shift" | "value" | "window" | "temperature" => text(0..4),
         "top_p" => text(select(&[0.0, 0.313, 0.917][..])),
         "format" => text(select(Quant::ALL)),
         "precision" => text(select(&["fast", "exact"][..])),
+        "activation" if op == "causal_conv" => text(Just("silu")),
         "activation" => text(select(&["relu", "gelu", "gelu_tanh", "silu"][..])),
         "seed" => text(any::<u64>()),
         "dtype" if op == "cast" => text(select(DType::ALL)),

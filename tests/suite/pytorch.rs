@@ -6,11 +6,12 @@ use std::fs;
 
 use anyhow::{Context, Result, bail};
 use lanefold::safetensors::Reader;
-use lanefold::{Array, Device, Op};
+use lanefold::{Device, Op, Tensor};
 use lanefold_conformance::{Expected, entries};
 use safetensors::SafeTensors;
 
 use crate::support::read;
+use crate::tensor::check::{assert_near, on_every_device};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/pytorch.safetensors");
 
@@ -25,23 +26,49 @@ fn pairs(text: &str) -> Vec<(&str, &str)> {
     text.split_whitespace().filter_map(|pair| pair.split_once('=')).collect()
 }
 
-fn check(case: &str, stored: &Reader) -> Result<()> {
+/// A case's op, and its inputs and outputs on `device`.
+fn load(case: &str, stored: &Reader, device: &Device) -> Result<(Op, [Vec<Tensor>; 2])> {
     let [title, attrs, operands] = case.split('|').collect::<Vec<_>>()[..] else {
         bail!("the line does not have three parts");
     };
     let (name, operands) = (title.split(' ').next().unwrap_or_default(), pairs(operands));
     let tensor_of = |name: &str| operands.iter().find(|it| it.0 == name).map(|it| it.1);
     let op = Op::parse(name, &pairs(attrs), |input| tensor_of(input).is_some())?;
-    let load = |names: &[&str]| -> Result<Vec<Array>> {
+    let load = |names: &[&str]| -> Result<Vec<Tensor>> {
         let load_one = |name: &&str| {
             let tensor = tensor_of(name).with_context(|| format!("{name} is missing"))?;
-            read(&stored.load(tensor, &Device::cpu())?)
+            Ok(stored.load(tensor, device)?)
         };
         names.iter().map(load_one).collect()
     };
-    let expected = Expected::new(&op, &load(&op.inputs())?)?;
-    expected.compare(&load(&op.outputs())?).context("PyTorch differs")?;
+    let operands = [load(&op.inputs())?, load(&op.outputs())?];
+    Ok((op, operands))
+}
+
+fn check(case: &str, stored: &Reader) -> Result<()> {
+    let (op, operands) = load(case, stored, &Device::cpu())?;
+    let [inputs, outputs] = operands.map(|side| side.iter().map(read).collect::<Result<Vec<_>>>());
+    Expected::new(&op, &inputs?)?.compare(&outputs?).context("PyTorch differs")?;
     Ok(())
+}
+
+#[test]
+fn the_gates_gradients_are_autograds_on_every_device() -> Result<()> {
+    let (stored, listing) = (Reader::open(FILE)?, listing()?);
+    let cases =
+        Vec::from_iter(listing.lines().filter(|it| it.starts_with("engram_gate_backward f32")));
+    assert_eq!(cases.len(), 2, "one has the residual, and one has none");
+    on_every_device(|device| {
+        for case in &cases {
+            let (op, [inputs, expected]) = load(case, &stored, device)?;
+            for (got, expected) in
+                Tensor::apply(&op, &Vec::from_iter(&inputs))?.iter().zip(&expected)
+            {
+                assert_near(1e-4, got, expected)?;
+            }
+        }
+        Ok(())
+    })
 }
 
 #[test]

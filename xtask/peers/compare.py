@@ -101,7 +101,7 @@ def arguments() -> argparse.Namespace:
     add("--lanefold", default=str(HERE / "lanefold"), help="the binary to time")
     add("--quick", action="store_true", help="time fewer batches of every contender")
     add("--baseline", action="store_true", help="add columns for the `baseline` profile")
-    add("--compile-all", action="store_true", help="time torch.compile on more than the gate")
+    add("--compile-all", action="store_true", help="time torch.compile on more than the Engram ops")
     add("--json", type=Path, help="also write every figure to this file")
     return parser.parse_intermixed_args()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from workload import Workload
 
 # The gate has many sizes, each seconds to compile, so peers run only the headline ones.
-GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120))
+GATE_SHAPES = ((1, 4096, 4, 4096), (1, 4096, 4, 5120), (1, 8192, 4, 5120))
 
 # ONNX Runtime chains its nodes, which takes a square weight and nothing after the product.
 CHAINED_MATMUL = (4096, 4096, 4096)
@@ -16,6 +16,7 @@ UNMATCHED_OPTIONS = {"weight", "window", "unmasked", "ragged"}
 
 PRODUCTS = ("matmul", "attention")
 GATE = ("engram_gate",)
+ENGRAM = (*GATE, "engram_gate_backward", "causal_conv")
 ROW_OPS = ("rms_norm", "rms_norm_residual", "layer_norm", "layer_norm_residual", "softmax")
 OTHER_OPS = (
     *("add", "relu", "bias_gelu", "bias_gelu_tanh", "cast_to_f32", "cast_to_f16", "cast_to_bf16"),
@@ -49,9 +50,9 @@ class Peer:
 
 def peers(compile_all: bool) -> list[Peer]:
     """In the order that they run: the slowest last, so that a run cut short loses least."""
-    every_op = GATE + ROW_OPS + OTHER_OPS + PRODUCTS
+    every_op = ENGRAM + ROW_OPS + OTHER_OPS + PRODUCTS
     chained = (*GATE, *ROW_OPS, "matmul")
-    compiled = every_op if compile_all else GATE
+    compiled = every_op if compile_all else ENGRAM
     return [
         Peer("PyTorch eager", "torch_cuda.py", every_op),
         Peer("transformers", "transformers_cuda.py", ("encode",), runs_models=True),

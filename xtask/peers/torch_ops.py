@@ -4,25 +4,12 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+import torch_engram
 from torch import Tensor
+from torch_engram import EPSILON, Function
 from workload import Workload
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-EPSILON = 1e-5
-
-Function = Callable[..., Tensor | tuple[Tensor, ...]]
-
-
-def engram_gate(
-    key: Tensor, query: Tensor, value: Tensor, key_scale: Tensor, query_scale: Tensor
-) -> Tensor:
-    def norm(x: Tensor, scale: Tensor) -> Tensor:
-        return F.rms_norm(x.float(), x.shape[-1:], eps=EPSILON) * scale.float()
-
-    products = norm(key, key_scale) * norm(query, query_scale)
-    d = products.sum(-1, keepdim=True) / key.shape[-1] ** 0.5
-    gate = torch.sigmoid(d.sign() * d.abs().clamp_min(1e-6).sqrt())
-    return (gate * value.unsqueeze(2)).to(key.dtype)
 
 
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
@@ -81,10 +68,15 @@ def attention(options: dict[str, str]) -> Function:
     return call
 
 
-WITH_OPTIONS = {"matmul": matmul, "attention": attention}
+WITH_OPTIONS = {
+    "matmul": matmul,
+    "attention": attention,
+    "engram_gate": torch_engram.gate,
+    "engram_gate_backward": torch_engram.gate_backward,
+    "causal_conv": torch_engram.causal_conv,
+}
 
 OPS: dict[str, Function] = {
-    "engram_gate": engram_gate,
     "add": lambda x, y: x + y,
     "relu": lambda x: x.relu(),
     "bias_gelu": lambda x, bias: F.gelu(x + bias),

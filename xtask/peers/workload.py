@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 WARM_UP_SECONDS, HEAT_UP_SECONDS = 0.6, 2.0
 FEW_ROWS = 16
+CONV_TAPS = 4
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,15 @@ class Workload:
     def input_shapes(self) -> list[tuple[int, ...]]:
         """The shapes of the inputs that hold random values of the workload's dtype."""
         whole, row = self.shape, self.shape[-1:]
-        if self.op == "engram_gate":
+        if self.op.startswith("engram_gate"):
             batch, tokens, streams, width = whole
-            return [whole, whole, (batch, tokens, width), (streams, width), (streams, width)]
+            scales = [(streams, width)] * (3 if "normed" in self.options else 2)
+            d_output = [whole] if self.op.endswith("backward") else []
+            return [whole, whole, (batch, tokens, width), *scales, *d_output]
+        if self.op == "causal_conv":
+            batch, _, channels = whole
+            state = (CONV_TAPS - 1) * int(self.options.get("dilation", 1))
+            return [whole, (channels, 1, CONV_TAPS), (batch, state, channels)]
         if self.op == "matmul":
             m, n, k = whole
             bias = [(n,)] if "bias" in self.options else []

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// Add columns for Lanefold under the `baseline` profile
     #[arg(long, conflicts_with = "pack")]
     baseline: bool,
-    /// Time torch.compile on every row that PyTorch runs, not only the gate's
+    /// Time torch.compile on every row that PyTorch runs, not only the Engram ops'
     #[arg(long, conflicts_with = "pack")]
     compile_all: bool,
     /// Also write every figure to this file

@@ -1,7 +1,7 @@
 use lanefold_core::{Array, DType, Op, Result, Scalar};
 
 use crate::allowance::{Allowance, F32_TOLERANCE, floor, tolerance, ulp};
-use crate::table::Family;
+use crate::table::allowances;
 
 /// What the CPU reference computes for some inputs, and how near a back end must come.
 ///
@@ -23,18 +23,16 @@ pub struct Mismatch(String);
 impl Expected {
     /// Runs the reference.
     pub fn new(op: &Op, inputs: &[Array]) -> Result<Self> {
-        let (family, mut outputs) = (Family::of(op)?, Vec::new());
-        for output in lanefold_cpu::evaluate(op, inputs)? {
-            let allowance = if !output.dtype().is_float() || output.bytes().is_empty() {
-                Allowance::Identical
-            } else if outputs.is_empty() || matches!(op, Op::RopeAppend(_)) {
-                (family.allowance)(op, inputs, &output)?
-            } else {
-                Allowance::Elements(Vec::new())
-            };
-            outputs.push((output, allowance));
-        }
-        Ok(Self { op: op.clone(), outputs })
+        let outputs = lanefold_cpu::evaluate(op, inputs)?;
+        let allowances = allowances(op, inputs, &outputs)?;
+        Ok(Self { op: op.clone(), outputs: outputs.into_iter().zip(allowances).collect() })
+    }
+
+    /// Expects only the first `count` outputs.
+    #[must_use]
+    pub fn first_outputs(mut self, count: usize) -> Self {
+        self.outputs.truncate(count);
+        self
     }
 
     /// The largest relative error of any row or element, if all are close enough.

@@ -144,7 +144,7 @@ fn any_magnitude(rng: &mut Rng, dtype: DType) -> Scalar {
     ((1.0 + rng.f64()) * 2_f64.powi(exponent)).copysign(rng.f64() - 0.5).into()
 }
 
-/// Any byte will do, except for the exponents of the f16 scales.
+/// Any byte will do, except for the exponents of the f16 scales, and the NaNs of FP8.
 fn block_byte(rng: &mut Rng, format: Quant, at: usize) -> u8 {
     let code_bits = match (format, at) {
         (Quant::Q8_0, 1) => 7,
@@ -153,6 +153,7 @@ fn block_byte(rng: &mut Rng, format: Quant, at: usize) -> u8 {
         (Quant::Q4_K, 1) => 9,
         (Quant::Q4_K, 3) => 6,
         (Quant::Q6_K, 209) => 11,
+        (Quant::Mxfp8, _) => return rng.u8(..0x7f) | rng.u8(..) & 0x80,
         _ => return rng.u8(..),
     };
     // Real files have many scales that are subnormal in f16.

@@ -23,8 +23,10 @@ mod table;
 mod trial;
 
 mod attention;
+mod conv;
 mod engram;
 mod experts;
+mod hash;
 mod index;
 mod join;
 mod map;

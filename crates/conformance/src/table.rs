@@ -6,8 +6,8 @@ use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
 use crate::{Case, Operand};
 use crate::{
-    attention, engram, experts, index, join, map, matmul, norm, random, reduce, rope, sample,
-    search, sequence, softmax, sort,
+    attention, conv, engram, experts, hash, index, join, map, matmul, norm, random, reduce, rope,
+    sample, search, sequence, softmax, sort,
 };
 
 const FAMILIES: &[Family] = &[
@@ -27,6 +27,8 @@ const FAMILIES: &[Family] = &[
     experts::FAMILY,
     search::FAMILY,
     engram::FAMILY,
+    hash::FAMILY,
+    conv::FAMILY,
 ];
 
 pub(crate) struct Family {
@@ -55,10 +57,21 @@ pub(crate) struct Ops {
     attributes: Text,
     optional_inputs: Text,
     plainest: fn(&Desc) -> String,
+    allowances: Option<Allowances>,
 }
 
+/// How near each output must come, given the inputs and the reference's outputs.
+type Allowances = fn(&Op, &[Array], &[Array]) -> Result<Vec<Allowance>>;
+
 pub(crate) const fn ops(names: Text, dtypes: &'static [DType]) -> Ops {
-    Ops { names, dtypes, attributes: "", optional_inputs: "", plainest: |_| String::new() }
+    Ops {
+        names,
+        dtypes,
+        attributes: "",
+        optional_inputs: "",
+        plainest: |_| String::new(),
+        allowances: None,
+    }
 }
 
 impl Ops {
@@ -74,6 +87,11 @@ impl Ops {
     /// The options that a call needs, given its first input, unless it has them already.
     pub(crate) const fn plainest(self, plainest: fn(&Desc) -> String) -> Self {
         Self { plainest, ..self }
+    }
+
+    /// For ops whose outputs each need an allowance of their own, in place of their family's.
+    pub(crate) const fn allowances(self, allowances: Allowances) -> Self {
+        Self { allowances: Some(allowances), ..self }
     }
 }
 
@@ -161,6 +179,26 @@ impl Family {
     }
 }
 
+/// How near each of the reference's `outputs` a back end must come.
+pub(crate) fn allowances(op: &Op, inputs: &[Array], outputs: &[Array]) -> Result<Vec<Allowance>> {
+    let family = Family::of(op)?;
+    let own = family.ops.iter().find(|ops| ops.names.split(' ').any(|name| name == op.name()));
+    if let Some(own) = own.and_then(|ops| ops.allowances).filter(|_| !outputs[0].bytes().is_empty())
+    {
+        return own(op, inputs, outputs);
+    }
+    let allowance = |(index, output): (usize, &Array)| {
+        if !output.dtype().is_float() || output.bytes().is_empty() {
+            Ok(Allowance::Identical)
+        } else if index == 0 || matches!(op, Op::RopeAppend(_)) {
+            (family.allowance)(op, inputs, output)
+        } else {
+            Ok(Allowance::Elements(Vec::new()))
+        }
+    };
+    outputs.iter().enumerate().map(allowance).collect()
+}
+
 /// The whole suite. Names have the form `op/what/dtype`.
 pub fn cases() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
@@ -198,6 +236,11 @@ pub(crate) fn spell(lens: &[usize]) -> String {
 /// The length of an axis, or 1 if there is no such axis, which leaves the op's own rule to object.
 pub(crate) fn len(desc: &Desc, axis: isize) -> usize {
     desc.layout().axis(axis).map_or(1, |axis| desc.shape()[axis])
+}
+
+/// The allowance of a family whose ops give integers, or have allowances of their own.
+pub(crate) fn identical(_: &Op, _: &[Array], _: &Array) -> Result<Allowance> {
+    Ok(Allowance::Identical)
 }
 
 /// The plainest input of a family whose inputs are all alike.

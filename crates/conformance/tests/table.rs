@@ -8,9 +8,9 @@ use lanefold_core::{DType, Op, Result};
 /// A shape that the op takes, and that is short enough for an `arange` of bools.
 fn shape_for(entry: &Entry) -> &'static [usize] {
     match entry.name() {
-        "rope" | "attention" | "engram_gate" => &[1, 1, 1, 2],
+        "rope" | "attention" | "engram_gate" | "engram_gate_backward" => &[1, 1, 1, 2],
         "rope_append" => &[1, 1, 3, 2],
-        "pool_first" | "pool_mean" | "pack" => &[1, 1, 2],
+        "pool_first" | "pool_mean" | "pack" | "causal_conv" => &[1, 1, 2],
         _ => &[1, 2],
     }
 }
@@ -60,10 +60,11 @@ fn an_op_has_the_attributes_and_defaults_listed() -> Result<()> {
 
 #[test]
 fn an_example_takes_each_optional_input_and_no_other() -> Result<()> {
-    for entry in entries().filter(|entry| entry.dtypes().contains(&DType::F32)) {
+    for entry in entries() {
+        let dtype = entry.dtypes()[0];
         let (shape, optional) = (shape_for(&entry), entry.optional_inputs().collect::<Vec<_>>());
         let inputs = |options: &[&str]| {
-            let case = example(&entry.op(options, shape, DType::F32)?, shape, DType::F32)?;
+            let case = example(&entry.op(options, shape, dtype)?, shape, dtype)?;
             Result::<_>::Ok(case.inputs().len())
         };
         // A ragged batch takes no mask and no lengths.

@@ -23,7 +23,8 @@ pub trait Backend: Any + Send + Sync {
     /// Whether [`run`](Self::run) would accept operands like these, each in a buffer of its own.
     ///
     /// A valid call that this back end cannot run, as for an op that it does not know, gives
-    /// [`Error::Unsupported`](crate::Error::Unsupported).
+    /// [`Error::Unsupported`](crate::Error::Unsupported). Ops gain options, so compare one whole with an op
+    /// built from the options that the back end knows.
     fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()>;
 
     /// Runs `op`, after checking the operands with [`Op::check_views`].

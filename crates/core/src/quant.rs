@@ -5,7 +5,7 @@ use crate::{Error, Result};
 
 /// How quantised weights are stored: each row is a run of blocks, held as u8.
 ///
-/// All but [`Quant::Mxfp4`] are GGUF's formats of the same name, byte for byte.
+/// All but [`Quant::Mxfp4`] and [`Quant::Mxfp8`] are GGUF's formats of the same name, byte for byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(non_camel_case_types)]
@@ -22,12 +22,14 @@ pub enum Quant {
     Q6_K,
     /// 32 values in 16 bytes, with a byte of scale in a tensor of its own, as gpt-oss's safetensors have them.
     Mxfp4,
+    /// 32 values of FP8 E4M3 in 32 bytes, with an E8M0 byte of scale in a tensor of its own.
+    Mxfp8,
 }
 
 impl Quant {
     /// Every format.
     pub const ALL: &[Self] =
-        &[Self::Q8_0, Self::Q4_0, Self::Q5_0, Self::Q4_K, Self::Q6_K, Self::Mxfp4];
+        &[Self::Q8_0, Self::Q4_0, Self::Q5_0, Self::Q4_K, Self::Q6_K, Self::Mxfp4, Self::Mxfp8];
 
     const fn describe(self) -> (&'static str, usize, usize) {
         match self {
@@ -37,6 +39,7 @@ impl Quant {
             Self::Q4_K => ("q4_k", 256, 144),
             Self::Q6_K => ("q6_k", 256, 210),
             Self::Mxfp4 => ("mxfp4", 32, 16),
+            Self::Mxfp8 => ("mxfp8", 32, 32),
         }
     }
 
@@ -57,7 +60,7 @@ impl Quant {
 
     /// Whether a second tensor holds a byte of scale for each block.
     pub const fn has_scales(self) -> bool {
-        matches!(self, Self::Mxfp4)
+        matches!(self, Self::Mxfp4 | Self::Mxfp8)
     }
 }
 

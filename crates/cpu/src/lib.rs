@@ -4,8 +4,10 @@
 
 mod attention;
 mod backend;
+mod conv;
 mod engram;
 mod experts;
+mod hash;
 mod index;
 mod join;
 mod lines;
@@ -27,6 +29,7 @@ pub use backend::Cpu;
 #[doc(hidden)]
 pub use {
     attention::{Term, trace_attention},
+    engram::{GateRow, LEAST_D, gate_rows},
     map::trace_map,
 };
 
@@ -65,7 +68,10 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::ExpertMatmul(matmul) => experts::matmul(matmul, inputs, output),
         Op::Accumulate(_) => experts::accumulate(inputs),
         Op::PolarScan(_) => search::polar_scan(inputs, output),
-        Op::EngramGate(gate) => engram::gate(gate, inputs),
+        Op::EngramGate(gate) => return engram::gate(gate, inputs),
+        Op::EngramGateBackward(backward) => return engram::backward(backward, inputs),
+        Op::NgramHash(hash) => return hash::hash(hash, inputs, &outputs),
+        Op::CausalConv(conv) => return conv::conv(conv, inputs, &outputs),
         _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
     };
     Ok(vec![result?])

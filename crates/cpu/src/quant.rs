@@ -26,6 +26,7 @@ pub(crate) fn values(format: Quant, inputs: &[Array]) -> Result<impl Fn(usize) -
         Quant::Q4_K => q4_k,
         Quant::Q6_K => q6_k,
         Quant::Mxfp4 => mxfp4,
+        Quant::Mxfp8 => mxfp8,
         _ => {
             return Err(Error::unsupported(
                 "dequantize",
@@ -85,4 +86,15 @@ fn mxfp4(block: &[u8], at: usize, scale: u8) -> f32 {
     let code = block[at / 2] >> (at % 2 * 4) & 15;
     let size = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][usize::from(code & 7)];
     (if code < 8 { size } else { -size } * 2_f64.powi(i32::from(scale) - 127)) as f32
+}
+
+/// E4M3 has no infinity. Its greatest code is NaN, as is the greatest scale.
+fn mxfp8(block: &[u8], at: usize, scale: u8) -> f32 {
+    let (exponent, mantissa) = (block[at] >> 3 & 15, f64::from(block[at] & 7) / 8.0);
+    let size = match exponent {
+        _ if block[at] & 0x7f == 0x7f || scale == 0xff => f64::NAN,
+        0 => mantissa / 64.0,
+        _ => (1.0 + mantissa) * 2_f64.powi(i32::from(exponent) - 7),
+    };
+    (if block[at] < 0x80 { size } else { -size } * 2_f64.powi(i32::from(scale) - 127)) as f32
 }

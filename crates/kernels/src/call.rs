@@ -3,8 +3,8 @@ use lanefold_core::{Desc, Op, Result, View};
 use crate::planner::{Operand, Pick, Planner};
 use crate::{Caps, Fault, Plan, Source};
 use crate::{
-    attention, engram, experts, index, join, map, matmul, norm, quant, random, reduce, rope,
-    sample, search, sequence, softmax, sort,
+    attention, conv, engram, experts, hash, index, join, map, matmul, norm, quant, random, reduce,
+    rope, sample, search, sequence, softmax, sort,
 };
 
 /// An op with the layouts of its operands, and which of them share a buffer.
@@ -125,6 +125,9 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Accumulate(_) => experts::plan_accumulate(planner, operands),
         Op::PolarScan(op) => search::plan_scan(planner, op, operands),
         Op::EngramGate(op) => engram::plan_gate(planner, op, operands),
+        Op::EngramGateBackward(op) => engram::plan_backward(planner, op, operands),
+        Op::NgramHash(op) => hash::plan(planner, op, operands),
+        Op::CausalConv(op) => conv::plan(planner, op, operands),
         _ => Err(planner.unsupported("there is no GPU kernel for it")),
     }
 }

@@ -21,9 +21,11 @@
 mod attention;
 mod call;
 mod caps;
+mod conv;
 mod engram;
 mod experts;
 mod fault;
+mod hash;
 mod index;
 mod join;
 mod kernel;

@@ -37,7 +37,7 @@ impl Pieces {
         weights: &mut Operand,
     ) -> Result<Self> {
         let (gap, has_minimum) = match format {
-            Quant::Q8_0 | Quant::Q4_0 | Quant::Q5_0 => (16, false),
+            Quant::Q8_0 | Quant::Q4_0 | Quant::Q5_0 | Quant::Mxfp8 => (16, false),
             Quant::Q4_K => (32, true),
             Quant::Q6_K => (64, false),
             Quant::Mxfp4 => (4, false),

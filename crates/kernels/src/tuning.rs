@@ -24,7 +24,11 @@ impl Call {
             Op::Matmul(op) => (op.factors(), matmul(op, inputs, &outputs[0])),
             Op::Attention(op) => (3, attention(op, inputs)),
             Op::Norm(_) => (inputs.len(), rows(&inputs[0])?),
-            Op::EngramGate(_) => (3, rows(&inputs[0])?),
+            Op::EngramGate(op) => {
+                let forms = [("residual", op.residual), ("normed", op.normed)].into_iter();
+                let forms = forms.filter(|form| form.1).map(|form| form.0.to_owned());
+                (3, forms.chain(rows(&inputs[0])?).collect())
+            }
             Op::Softmax(op)
                 if inputs[0].layout().axis(op.axis).ok()? + 1 == inputs[0].shape().len() =>
             {

@@ -3,6 +3,7 @@
 pub mod checkpoint;
 pub mod decoder;
 pub mod encoder;
+pub mod engram;
 pub mod experts;
 pub mod search;
 pub mod tokenizer;

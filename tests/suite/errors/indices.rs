@@ -1,7 +1,7 @@
 //! An index that is out of range, which only the device can see.
 
 use anyhow::Result;
-use lanefold::op::Pairing;
+use lanefold::op::{NgramHash, Pairing};
 use lanefold::{DType, Device, GpuOptions, QTensor, Quant, Tensor};
 
 use crate::support::{message, private};
@@ -18,6 +18,13 @@ fn each_bad_call(
         check(
             tokens.attention_builder(&tokens, &tokens).lengths(&lengths).run(),
             "attention: lengths holds a value that is negative, or more than the cache holds",
+        )?;
+    }
+    for size in [0, -5, i64::MIN] {
+        let (ids, sizes) = (matrix(device, &[[3_i64, 4]]), vector(device, &[7, size]));
+        check(
+            ids.ngram_hash(&ids.i(0)?, &sizes, NgramHash::new(2, 2)).run().map(|both| both.0),
+            "ngram_hash: vocab_sizes holds a head size of zero or less",
         )?;
     }
     let check =

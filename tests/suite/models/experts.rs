@@ -11,7 +11,7 @@ use lanefold_models::experts::ExpertBlock;
 
 use super::data;
 use crate::support::{message, shared};
-use crate::tensor::check::{on_every_device, values};
+use crate::tensor::check::{assert_near, on_every_device};
 
 fn block(device: &Device, layer: usize, dtype: DType) -> Result<ExpertBlock> {
     let checkpoint = Checkpoint::open(data("experts"))?;
@@ -20,18 +20,6 @@ fn block(device: &Device, layer: usize, dtype: DType) -> Result<ExpertBlock> {
 
 fn stored(device: &Device, name: &str) -> Result<Tensor> {
     Ok(Reader::open(data("experts/expected.safetensors"))?.load(name, device)?)
-}
-
-/// Each element is a sum that may cancel, so `tolerance` is a share of their root mean square.
-#[track_caller]
-fn assert_near(tolerance: f64, got: &Tensor, expected: &Tensor) -> Result<()> {
-    assert_eq!(got.shape(), expected.shape());
-    let (got, expected) = (values(Ok(got.clone()))?, values(Ok(expected.clone()))?);
-    let size = (expected.iter().map(|x| x * x).sum::<f64>() / expected.len() as f64).sqrt();
-    for (at, (got, expected)) in got.iter().zip(expected).enumerate() {
-        assert!((got - expected).abs() <= tolerance * size, "{got} at {at}, expected {expected}");
-    }
-    Ok(())
 }
 
 #[test]

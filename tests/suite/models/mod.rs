@@ -3,6 +3,7 @@
 mod checkpoints;
 mod decoders;
 mod encoders;
+mod engram;
 mod experts;
 mod gguf;
 mod search;

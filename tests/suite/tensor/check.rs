@@ -87,3 +87,15 @@ pub(crate) fn assert_within(
     }
     Ok(())
 }
+
+/// Each element is a sum that may cancel, so `tolerance` is a share of their root mean square.
+#[track_caller]
+pub(crate) fn assert_near(tolerance: f64, got: &Tensor, expected: &Tensor) -> Result<()> {
+    assert_eq!(got.shape(), expected.shape());
+    let (got, expected) = (values(Ok(got.clone()))?, values(Ok(expected.clone()))?);
+    let size = (expected.iter().map(|x| x * x).sum::<f64>() / expected.len() as f64).sqrt();
+    for (at, (got, expected)) in got.iter().zip(expected).enumerate() {
+        assert!((got - expected).abs() <= tolerance * size, "{got} at {at}, expected {expected}");
+    }
+    Ok(())
+}

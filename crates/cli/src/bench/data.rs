@@ -50,6 +50,10 @@ impl Data {
                     // The upper byte of an f16 from 2⁻⁸ to 2⁻⁷.
                     scales(format).iter().for_each(|at| block[at + 1] = 0x1c | block[at + 1] & 3);
                 }
+                if format == Quant::Mxfp8 {
+                    // Its one magnitude that is NaN has every bit set.
+                    bytes.iter_mut().for_each(|code| *code &= !0x40);
+                }
                 Array::new(dtype, &[len], bytes)
             }
             Self::Permutation(len) => {

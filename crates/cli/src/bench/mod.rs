@@ -1,6 +1,7 @@
 mod attention;
 mod copy;
 mod data;
+mod engram;
 mod matmul;
 mod models;
 mod report;

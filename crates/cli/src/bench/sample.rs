@@ -41,7 +41,7 @@ impl Sample {
             (0..3).map(move |third| Slice::spread(axis, whole, SLICES, third))
         };
         match workload.check {
-            Check::Slices(axis) => {
+            Check::Slices(axis) | Check::FirstSlices { axis, .. } => {
                 spread(axis).map(|slice| Self::sliced(workload, operands, Some(slice))).collect()
             }
             Check::PickedRows => spread(0).map(|rows| Self::picked(operands, rows)).collect(),
@@ -68,11 +68,16 @@ impl Sample {
                 None => input.desc,
             })?);
         }
+        let count = match workload.check {
+            Check::FirstSlices { outputs, .. } => outputs,
+            _ => operands.outputs.len(),
+        };
         let outputs = match slice {
-            Some(slice) => slice.of_views(&operands.outputs)?,
+            Some(slice) => slice.of_views(&operands.outputs[..count])?,
             None => operands.outputs.clone(),
         };
-        Ok(Self { outputs, answer: Answer::Reference(Expected::new(&workload.op, &inputs)?) })
+        let expected = Expected::new(&workload.op, &inputs)?.first_outputs(count);
+        Ok(Self { outputs, answer: Answer::Reference(expected) })
     }
 
     fn part(Part { op, inputs, output }: Part, operands: &Operands) -> Result<Self> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use lanefold::DType;
 
 use super::workload::Workload;
-use super::{attention, matmul, models, serving, workloads};
+use super::{attention, engram, matmul, models, serving, workloads};
 
 /// Far above any axis of a model, and low enough that no sum of sizes overflows.
 const MAX_SIZE: usize = 1 << 24;
@@ -27,6 +27,7 @@ impl Shape {
             "matmul" => matmul::workload(self),
             "attention" => attention::workload(self),
             what if serving::OPS.contains(&what) => serving::workload(self),
+            what if engram::OPS.contains(&what) => engram::workload(self),
             _ => workloads::over_rows(self),
         };
         let workload = workload.with_context(|| format!("cannot make `{self}`"))?;

@@ -48,6 +48,11 @@ pub(super) enum Storage {
 pub(super) enum Check {
     /// A few slices along this axis of the outputs, which depend only on like slices of the inputs.
     Slices(usize),
+    /// The same, of only this many outputs.
+    FirstSlices {
+        axis: usize,
+        outputs: usize,
+    },
     /// A few rows, each of which is the row of the first input that the second picks.
     PickedRows,
     /// Three smaller calls.

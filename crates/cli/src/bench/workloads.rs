@@ -6,9 +6,9 @@ use lanefold::{DType, Op, Result};
 use lanefold_core::Quant;
 
 use super::data::Data;
-use super::serving;
 use super::shape::Shape;
 use super::workload::{Check, Input, Storage, Workload, bytes};
+use super::{engram, serving};
 
 const ROWS: usize = 16384;
 const WIDTH: usize = 4096;
@@ -17,7 +17,7 @@ const BY_ROW: Check = Check::Slices(0);
 
 /// Every benchmark, shrunk by this factor or more.
 pub(super) fn all(shrink: usize) -> anyhow::Result<Vec<Workload>> {
-    let (rows, mut workloads) = (ROWS.div_ceil(shrink), gates(shrink)?);
+    let (rows, mut workloads) = (ROWS.div_ceil(shrink), engram::all(shrink)?);
     for family in [maps, casts, |rows, dtype| norms(rows, WIDTH, dtype), sums, moves, ropes] {
         for &dtype in DType::FLOATS {
             workloads.extend(family(rows, dtype)?);
@@ -65,20 +65,19 @@ fn products() -> Vec<String> {
     names
 }
 
-/// The gate, a norm or softmax, at any size.
+/// A norm or softmax, at any size.
 pub(super) fn over_rows(shape: &Shape) -> anyhow::Result<Workload> {
-    let workload = if shape.what == "engram_gate" {
-        gate(shape.sizes(["batch", "tokens", "streams", "width"])?, shape.dtype)?
-    } else {
-        let named = |it: &Workload| it.name.split('/').next() == Some(&shape.what);
-        let index = norms(1, 1, DType::F32)?.iter().position(named).context(
-            "only matmul, attention, engram_gate, the norms, softmax, sample, topk, expert_matmul, \
-             accumulate, polar_scan and, in `bench`, whole models take sizes of your own",
-        )?;
-        let [rows, width] = shape.sizes(["rows", "width"])?;
-        norms(rows, width, shape.dtype)?.swap_remove(index)
-    };
-    shape.allow(&[]).map(|()| workload)
+    let named = |it: &Workload| it.name.split('/').next() == Some(&shape.what);
+    let index = norms(1, 1, DType::F32)?.iter().position(named).with_context(|| {
+        let others = [engram::OPS, serving::OPS].concat().join(", ");
+        format!(
+            "only matmul, attention, the norms, softmax, {others} and, in `bench`, whole models \
+             take sizes of your own"
+        )
+    })?;
+    let [rows, width] = shape.sizes(["rows", "width"])?;
+    shape.allow(&[])?;
+    Ok(norms(rows, width, shape.dtype)?.swap_remove(index))
 }
 
 /// The op with these attributes and none of its optional inputs.
@@ -93,33 +92,6 @@ fn matrix(dtype: DType, rows: usize, width: usize) -> Result<Input> {
 /// A benchmark with its op's name, checked by rows.
 fn plain(name: &str, attrs: &[(&str, &str)], inputs: &[Input]) -> Result<Workload> {
     Workload::new(name, op(name, attrs)?, inputs, BY_ROW)
-}
-
-fn gate(shape @ [batch, tokens, streams, width]: [usize; 4], dtype: DType) -> Result<Workload> {
-    let key = Input::normal(dtype, &shape)?.sliced_along(1);
-    let value = Input::normal(dtype, &[batch, tokens, width])?.sliced_along(1);
-    let scale = Input::normal(dtype, &[streams, width])?;
-    let inputs = [key.clone(), key, value, scale.clone(), scale];
-    Workload::new("engram_gate", op("engram_gate", &[])?, &inputs, Check::Slices(1))
-}
-
-fn gates(shrink: usize) -> Result<Vec<Workload>> {
-    const STREAMS: usize = 4;
-    let gate =
-        |tokens: usize, width, dtype| gate([1, tokens.div_ceil(shrink), STREAMS, width], dtype);
-    let mut workloads = Vec::new();
-    for width in [4096, 5120] {
-        workloads.extend(DType::FLOATS.iter().map(|&dtype| gate(4096, width, dtype)));
-    }
-    // A gigabyte of traffic at each width. The odd one takes scalar words and atomic stores.
-    for width in [64, 256, 1024, 2560, 7168, 4095] {
-        for &dtype in DType::FLOATS {
-            let tokens = 1_000_000_000_usize.div_ceil((3 * STREAMS + 1) * width * dtype.size());
-            workloads.push(gate(tokens, width, dtype));
-        }
-    }
-    workloads.push(gate(1, 64, DType::F16).map(Workload::timed_on_host));
-    workloads.into_iter().collect()
 }
 
 fn maps(rows: usize, dtype: DType) -> Result<Vec<Workload>> {

@@ -127,6 +127,9 @@ const CASES: &[Row] = &[
     (MM, "mxfp4-rows-3", "f32", &[3, 96], "format=mxfp4", |it| from_byte(it, 1)?.offset("scales", 3)),
     (MM, "mxfp4-rows-40", "f16", &[40, 96], "format=mxfp4 bias", |it| linear(it, 37)),
     (MM, "mxfp4-batched", "f32", &[3, 2, 64], "format=mxfp4", |it| it.shape("other", &[3, 9, 32])?.shape("scales", &[3, 9, 2])),
+    (MM, "mxfp8-rows-1", "f32", &[1, 1056], "format=mxfp8", |it| linear(it, 37)),
+    (MM, "mxfp8-rows-3", "bf16", &[3, 96], "format=mxfp8", |it| from_byte(it, 1)),
+    (MM, "mxfp8-rows-40", "f16", &[40, 96], "format=mxfp8", |it| linear(it, 37)),
     (MM, "q4_0-views", "f16", &[12, 64], "format=q4_0", |it| linear(it, 9)?.transpose("input other", 0, 1)?.flip("other", 0)),
 
     (DQ, "q8_0", "f32", &[5, 96], "format=q8_0", Ok),
@@ -135,6 +138,8 @@ const CASES: &[Row] = &[
     (DQ, "q4_k", "f32", &[2, 3, 768], "format=q4_k", Ok),
     (DQ, "q6_k", "f32 f16", &[5, 768], "format=q6_k", |it| it.offset("input", 3)),
     (DQ, "mxfp4-every-scale", "f32", &[254, 32], "format=mxfp4", every_scale),
+    (DQ, "mxfp8-every-code", ALL, &[2, 256], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| i))),
+    (DQ, "mxfp8-every-scale", "f32", &[256, 32], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| 0x40 + i % 32))?.fill("scales", Fill::Integers(|i| i))),
     (DQ, "views", "bf16", &[5, 96], "format=mxfp4", |it| it.flip("input", 0)?.transpose("scales", 0, 1)?.spread(ALL, 3)),
     (DQ, "no-rows", "f32", &[0, 32], "", Ok),
     (DQ, "embedding", "f16", &[50, 256], "format=q4_k index", |it| it.dtype("index", I64)?.shape("index", &[3, 7])),
@@ -217,6 +222,7 @@ fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
     let (dtype, fill) = match (name, format_of(op)) {
         ("input", _) if op.name() == MM => (first.dtype(), Fill::Random),
         ("input" | "other", Some(format)) => (U8, Fill::Blocks(format)),
+        ("scales", Some(Quant::Mxfp8)) => (U8, Fill::Formula(|_, x| 120.0 + x)),
         ("scales", Some(_)) => (U8, Fill::Formula(|_, x| 126.0 + x)),
         ("index", _) => (I32, Fill::Below(len(first, 0))),
         _ => (first.dtype(), Fill::Random),

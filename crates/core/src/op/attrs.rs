@@ -26,7 +26,7 @@ macro_rules! from_str {
 }
 
 from_str!(f32: "a number", Scalar: "a number", DType: "a dtype", isize: "an integer");
-from_str!(usize: "a count", u64: "an integer that is not negative");
+from_str!(usize: "a count", i64: "an integer", u64: "an integer that is not negative");
 
 impl Attr for bool {
     const EXPECTED: &str = "true or false";

@@ -4,8 +4,10 @@
 
 mod attention;
 mod attrs;
+mod conv;
 mod engram;
 mod experts;
+mod hash;
 mod index;
 mod join;
 mod map;
@@ -24,8 +26,10 @@ mod softmax;
 mod sort;
 
 pub use attention::Attention;
-pub use engram::EngramGate;
+pub use conv::CausalConv;
+pub use engram::{EngramGate, EngramGateBackward, GateZero};
 pub use experts::{Accumulate, ExpertMatmul};
+pub use hash::NgramHash;
 pub use index::{Gather, Scatter, ScatterKind};
 pub use join::{Concat, Pad};
 pub use map::{Binary, Expr, Map, Node, Step, Unary};
@@ -99,7 +103,10 @@ ops!(
     ExpertMatmul,
     Accumulate,
     PolarScan,
-    EngramGate
+    EngramGate,
+    EngramGateBackward,
+    NgramHash,
+    CausalConv
 );
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";
@@ -124,6 +131,8 @@ const FAMILIES: &[&[(&str, Parser)]] = &[
     experts::PARSERS,
     search::PARSERS,
     engram::PARSERS,
+    hash::PARSERS,
+    conv::PARSERS,
 ];
 
 impl Op {
@@ -155,6 +164,7 @@ impl Op {
             _ if has(&"lengths") => {
                 ("lengths", "holds a value that is negative, or more than the cache holds")
             }
+            _ if has(&"vocab_sizes") => ("vocab_sizes", "holds a head size of zero or less"),
             _ if has(&"key_offsets") => ("offsets or key_offsets", OUT_OF_RANGE),
             operand => (operand.unwrap_or("an input"), OUT_OF_RANGE),
         };

@@ -14,6 +14,7 @@ const MAX_SLOTS: usize = 1 << 16;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 struct Sum {
+    has_input: bool,
     slots: usize,
     burst: usize,
     lanes: Lanes,
@@ -33,24 +34,38 @@ pub(crate) fn plan_accumulate(planner: &mut Planner<'_>, mut operands: Vec<Opera
     let last = shape.len() - 1;
     let terms = terms.index_along(0, &[]);
     let weights = weights.index_along(last, &[]).insert(last, Axis::repeat(shape[last]));
+    accumulate(planner, Some(&input), &terms, &weights, &output)
+}
+
+/// Adds to any `input` the products of `terms` and `weights`, which have the output's shape and slots across.
+pub(crate) fn accumulate(
+    planner: &mut Planner<'_>,
+    input: Option<&Operand>,
+    terms: &Operand,
+    weights: &Operand,
+    output: &Operand,
+) -> Result<()> {
+    let (terms, weights, slots) =
+        (terms.read_as("terms"), weights.read_as("weights"), terms.across.len);
     let in_reach = [&terms, &weights].map(|it| planner.steps_in_window(it, it.across));
     let step = in_reach.into_iter().fold(MAX_SLOTS, usize::min);
 
     // Slots that no one binding covers take several passes, and the sum is not rounded between them.
     let between = if slots > step && output.dtype != DType::F32 {
-        planner.temporary(DType::F32, &shape)?
+        planner.temporary(DType::F32, &output.shape())?
     } else {
         output.clone()
     };
     for first in (0..slots).step_by(step) {
         let count = step.min(slots - first);
-        let from = if first == 0 { &input } else { &between };
-        let to = if first + count == slots { &output } else { &between };
+        let from = if first == 0 { input } else { Some(&between) };
+        let to = if first + count == slots { output } else { &between };
         let [terms, weights] = [&terms, &weights].map(|it| it.clone().narrow_across(first, count));
         let word = widest_word(&terms);
-        let words =
-            Words::new(vec![to.written_as("output"), from.read_as("input"), terms, weights]);
-        words.visiting(count).plan(planner, word, &[], |_, lanes| Sum {
+        let mut operands = vec![to.written_as("output")];
+        operands.extend(from.map(|from| from.read_as("input")).into_iter().chain([terms, weights]));
+        Words::new(operands).visiting(count).plan(planner, word, &[], |_, lanes| Sum {
+            has_input: from.is_some(),
             slots: count,
             burst: BURST,
             lanes,

@@ -2,4 +2,4 @@
 
 mod accumulate;
 
-pub(crate) use accumulate::plan_accumulate;
+pub(crate) use accumulate::{accumulate, plan_accumulate};

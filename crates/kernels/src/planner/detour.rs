@@ -34,7 +34,7 @@ impl Planner<'_> {
             if written {
                 detours.push((scratch, operand));
             } else {
-                copy(self, &operand, &scratch)?;
+                self.preparing(|it| copy(it, &operand, &scratch))?;
             }
         }
         if !detours.is_empty() {

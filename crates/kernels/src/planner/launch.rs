@@ -113,6 +113,11 @@ impl Planner<'_> {
         Ok(launch)
     }
 
+    /// Whether one launch can bind all of `operands`.
+    pub(crate) fn has_bindings_for(&self, operands: &[Operand]) -> bool {
+        binding_groups(operands).len() <= self.caps.bindings as usize
+    }
+
     /// The most workgroups that one launch can have.
     pub(crate) fn max_workgroups(&self) -> u64 {
         u64::from(self.caps.grid_axis).saturating_pow(3)

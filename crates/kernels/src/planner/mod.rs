@@ -81,6 +81,15 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Plans a `pass` that comes before the main kernel, and so must not take the choice that has a name.
+    pub(crate) fn preparing(&mut self, pass: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let (pick, variant) =
+            (std::mem::replace(&mut self.pick, Pick::First), self.plan.variant.clone());
+        pass(self)?;
+        (self.pick, self.plan.variant) = (pick, variant);
+        Ok(())
+    }
+
     /// `count` as kernels hold it. The last two u32s are kept to stand for no index.
     pub(crate) fn countable(&self, what: &str, count: usize) -> Result<u32> {
         let fits = u32::try_from(count).ok().filter(|&count| count < u32::MAX);

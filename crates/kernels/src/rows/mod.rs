@@ -24,6 +24,9 @@ const MAX_WORD_BYTES: usize = 16;
 /// A longer word of bytes would only make kernels longer.
 const MAX_WORD: u32 = 8;
 
+/// Roughly the lanes that keep a large GPU busy, if each has few registers.
+const DEVICE_LANES: u64 = 1 << 16;
+
 /// The elements of `operand` in the widest load.
 pub(crate) fn widest_word(operand: &Operand) -> u32 {
     MAX_WORD.min((MAX_WORD_BYTES / operand.dtype.size()) as u32)
@@ -38,17 +41,36 @@ pub(crate) struct Rows {
     width: usize,
     /// The width changes from call to call, so kernels bake in only a class of widths.
     ragged: bool,
+    /// Steps across that a row takes.
+    visits: usize,
+    /// Those that keep a large GPU busy.
+    device_lanes: u64,
 }
 
 impl Rows {
     pub(crate) fn new(operands: Vec<Operand>) -> Self {
         let width = operands[0].inner().len;
-        Self { count: operands[0].len() / width, operands, width, ragged: false }
+        Self {
+            count: operands[0].len() / width,
+            operands,
+            width,
+            ragged: false,
+            visits: 1,
+            device_lanes: DEVICE_LANES,
+        }
     }
 
     /// Rows whose length in words is the parameter `words`.
     pub(crate) fn ragged(operands: Vec<Operand>) -> Self {
         Self { ragged: true, ..Self::new(operands) }
+    }
+
+    pub(crate) fn visiting(self, visits: usize) -> Self {
+        Self { visits, ..self }
+    }
+
+    pub(crate) fn filling(self, device_lanes: u64) -> Self {
+        Self { device_lanes, ..self }
     }
 
     /// Whether every row in memory is a run of whole, aligned words.
@@ -74,7 +96,7 @@ impl Rows {
             operand.in_words(word)
         };
         let operands = self.operands.into_iter().map(in_words).collect();
-        planner.launch_rows(operands, tiling.fold.rows, 1, |launch, addressing| {
+        planner.launch_rows(operands, tiling.fold.rows, self.visits, |launch, addressing| {
             if self.ragged {
                 launch.param("words", (self.width / tiling.word as usize) as u32);
             }

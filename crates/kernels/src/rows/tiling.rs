@@ -15,9 +15,6 @@ const COALESCED_LANES: u64 = 16;
 /// A larger workgroup idles more lanes at its barrier, so only a row that needs one gets one.
 const USUAL_MAX_LANES: u64 = 256;
 
-/// Roughly the lanes that keep a large GPU busy.
-const DEVICE_LANES: u64 = 1 << 16;
-
 /// One way to spread rows over lanes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tiling {
@@ -108,7 +105,7 @@ impl Rows {
                 let verdict = fits.and(Walk::admit(length, lanes)).and(fold.admit(caps, folds));
                 tilings.push((Tiling { word, fold, walk }, verdict));
             };
-            let best = best_lanes(caps, self.count as u64, words);
+            let best = best_lanes(caps, self.device_lanes.div_ceil(self.count as u64), words);
             if fits.is_err() || std::mem::replace(&mut explored, true) {
                 consider(Route::preferred(caps, best), best, workgroup);
                 continue;
@@ -125,11 +122,11 @@ impl Rows {
     }
 }
 
-/// Lanes for each of `rows` rows of `words` words: just enough, unless that leaves the device idle.
-fn best_lanes(caps: &Caps, rows: u64, words: u64) -> u32 {
+/// Lanes for a row of `words` words: just enough, unless it takes more `to_fill_device`.
+fn best_lanes(caps: &Caps, to_fill_device: u64, words: u64) -> u32 {
     let round_down = |lanes: u64| 1 << lanes.max(1).ilog2();
     let for_speed = round_down(words / WORDS_PER_LANE).max(COALESCED_LANES);
-    let to_fill_device = DEVICE_LANES.div_ceil(rows).next_power_of_two();
+    let to_fill_device = to_fill_device.next_power_of_two();
     let to_unroll = words.div_ceil(Walk::MAX_UNROLLED).next_power_of_two();
     let wanted = for_speed.max(to_fill_device).min(USUAL_MAX_LANES).max(to_unroll);
     wanted.min(words.next_power_of_two()).min(round_down(caps.workgroup_lanes.into())) as u32

@@ -37,6 +37,30 @@ impl Bytes {
         let _ = (self, range);
     }
 
+    /// Says that `range` will be read a little here and there, so that nothing is read ahead of a fault.
+    pub(super) fn expect_scattered_reads(&self, range: Range<usize>) {
+        #[cfg(unix)]
+        self.advise(memmap2::Advice::Random, range);
+        #[cfg(not(unix))]
+        let _ = (self, range);
+    }
+
+    /// Starts to read `range` from the disk, and does not wait for it.
+    pub(super) fn prefetch(&self, range: Range<usize>) {
+        #[cfg(unix)]
+        self.advise(memmap2::Advice::WillNeed, range);
+        #[cfg(not(unix))]
+        let _ = (self, range);
+    }
+
+    /// Advice that fails costs only time.
+    #[cfg(unix)]
+    fn advise(&self, advice: memmap2::Advice, range: Range<usize>) {
+        if let Self::Mapped(map) = self {
+            let _ = map.advise_range(advice, range.start, range.len());
+        }
+    }
+
     /// Whether this is the stub that a clone without Git LFS leaves in place of a large file.
     pub(super) fn is_lfs_pointer(&self) -> bool {
         self.starts_with(b"version https://git-lfs")

@@ -19,6 +19,7 @@ mod hub;
 #[cfg(not(target_family = "wasm"))]
 mod open;
 mod progress;
+mod rows;
 mod safetensors;
 mod stored;
 mod weight;
@@ -41,6 +42,7 @@ pub use gguf::{Metadata, MetadataValue};
 pub use open::OpenOptions;
 use progress::Observer;
 pub use progress::{Progress, Stage};
+pub(crate) use rows::StoredRows;
 pub use weight::Weight;
 pub use weights::Weights;
 

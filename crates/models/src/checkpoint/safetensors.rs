@@ -45,7 +45,7 @@ pub(super) fn index(checkpoint: &Checkpoint) -> Result<Index> {
     Ok(Index { path: folder.join(SHARDS), tensors })
 }
 
-fn parse(path: &Path, file: &Bytes) -> Result<BTreeMap<String, Stored>> {
+pub(super) fn parse(path: &Path, file: &Bytes) -> Result<BTreeMap<String, Stored>> {
     if file.is_lfs_pointer() {
         return Err(Error::file(path, LFS_POINTER));
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lanefold::{Array, DType, Device, QTensor, Tensor};
 
 use super::stored::{Encoding, Found, Index};
-use super::{Observer, Stage, Weight};
+use super::{Observer, Stage, StoredRows, Weight};
 use crate::Result;
 
 /// The most of a file that is resident at once, and about the most scratch that a conversion takes.
@@ -25,6 +25,15 @@ impl Weights {
     pub(super) fn new(device: &Device, index: Index, observer: Observer) -> Self {
         let total = index.tensors.values().map(|stored| stored.range.len() as u64).sum();
         Self { device: device.clone(), index, observer, loaded: AtomicU64::new(0), total }
+    }
+
+    /// Maps one safetensors file, which must not change while it or a table in it is in use.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn open(path: impl AsRef<std::path::Path>, device: &Device) -> Result<Self> {
+        let path = path.as_ref();
+        let file = super::Bytes::map(path).map_err(|error| crate::Error::file(path, error))?;
+        let index = Index { tensors: super::safetensors::parse(path, &file)?, path: path.into() };
+        Ok(Self::new(device, index, Observer::default()))
     }
 
     /// Where the tensors go.
@@ -104,6 +113,17 @@ impl Weights {
             (above, below) => above == below,
         });
         runs.map(|run| self.matrix(run, width, dtype)).collect()
+    }
+
+    /// A matrix, left in its file. One whose type the file calls `fp8` is taken as bytes.
+    pub(crate) fn stored_rows(&self, name: &str, fp8: &str) -> Result<StoredRows> {
+        StoredRows::new(&self.index, name, fp8)
+    }
+
+    /// Loads all of [`Weights::stored_rows`], in the dtype that it has.
+    pub(crate) fn load_rows(&self, name: &str, fp8: &str) -> Result<Tensor> {
+        let rows = self.stored_rows(name, fp8)?;
+        self.dense(&[rows.whole(name)], &rows.shape, rows.dtype)
     }
 
     fn expect_rows<'a>(

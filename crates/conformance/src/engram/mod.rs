@@ -1,20 +1,37 @@
-use lanefold_core::DType::{self, F32};
-use lanefold_core::{Array, Desc, Op, Result};
+mod slack;
+
+use lanefold_core::DType::{self, Bool, F32};
+use lanefold_core::{Desc, Op, Result};
 
 use crate::Operand;
-use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
-use crate::table::{Family, Row, len, ops};
+use crate::fill::Fill;
+use crate::table::{Family, Row, identical, len, ops};
 
 const GATE: &str = "engram_gate";
+const BACK: &str = "engram_gate_backward";
+
+const ATTRIBUTES: &str = "epsilon=1e-5 residual=false zero=sign";
 
 pub(crate) const FAMILY: Family = Family {
     name: "engram",
-    ops: &[ops(GATE, DType::FLOATS).attributes("epsilon=1e-5")],
+    ops: &[
+        ops(GATE, DType::FLOATS)
+            .attributes(ATTRIBUTES)
+            .optional_inputs("conv_norm_scale mask")
+            .allowances(slack::allowances),
+        ops(BACK, DType::FLOATS)
+            .attributes(ATTRIBUTES)
+            .optional_inputs("mask")
+            .allowances(slack::allowances),
+    ],
     input,
-    allowance,
+    allowance: identical,
     cases: CASES,
 };
+
+const V41: &str = "residual=true zero=copysign epsilon=1e-20";
+const EVERY_OPTION: &str = "residual=true zero=copysign conv_norm_scale mask";
 
 /// Between them, the variants of the `routes` cases take every fold route on any device.
 #[rustfmt::skip]
@@ -79,6 +96,38 @@ const CASES: &[Row] = &[
     (GATE, "saturated", ALL, &[1, 3, 2, 64], "", |it| it.compute("key_norm_scale query_norm_scale", |_, x| x * 1e4)),
     (GATE, "special-key", ALL, &[1, 3, 2, 64], "", |it| it.compute("key", special)),
     (GATE, "special-value", ALL, &[1, 3, 2, 64], "", |it| it.compute("value", special)),
+
+    (GATE, "routes-every-option", "bf16", &[2, 5, 3, 136], EVERY_OPTION, Ok),
+    (GATE, "residual", ALL, &[1, 3, 4, 5120], V41, Ok),
+    (GATE, "residual-in-place", "f32 bf16", &[2, 3, 4, 264], V41, |it| project(it)?.alias("query output")),
+    (GATE, "residual-in-place-wide", "f16", &[1, 1, 2, 40_001], V41, |it| it.alias("query output")),
+    (GATE, "copysign-of-zero", "f32", &[1, 3, 2, 64], V41, |it| it.compute("key query", |i, _| if i % 2 == 0 { 0.0 } else { -0.0 })),
+    (GATE, "normed", ALL, &[1, 3, 4, 2560], "conv_norm_scale", Ok),
+    (GATE, "normed-faint", "f32", &[1, 3, 2, 64], "conv_norm_scale epsilon=1e-6", |it| it.compute("value", |_, x| x * 1e-3)),
+    (GATE, "normed-over-both-inputs", "f16", &[1, 3, 3, 33], EVERY_OPTION, |it| it.alias("key output")?.alias("query gated_value_normed")),
+    (GATE, "masked-special-key", "f32", &[1, 3, 2, 64], "mask", |it| it.compute("key", special)?.fill("mask", Fill::Cycle(&[0.0, 1.0]))),
+    (GATE, "mask-views", "f16", &[3, 5, 2, 8], "mask", |it| it.transpose("mask", 0, 1)?.flip("mask", 1)?.offset("mask", 3)),
+    (GATE, "large-every-option", "f32", &[2, 70, 4, 1024], EVERY_OPTION, project),
+
+    (BACK, "routes-3", "f16", &[2, 9, 3, 3], "", Ok),
+    (BACK, "routes-136", "f32", &[2, 5, 3, 136], "residual=true mask", Ok),
+    (BACK, "width-1", "f32", &[1, 5, 4, 1], "", Ok),
+    (BACK, "width-5120", ALL, &[1, 3, 4, 5120], V41, Ok),
+    (BACK, "width-2560", ALL, &[2, 3, 4, 2560], "", Ok),
+    (BACK, "width-40001", "bf16", &[1, 2, 1, 40_001], "residual=true", Ok),
+    (BACK, "no-tokens", "f32", &[2, 0, 4, 64], "", Ok),
+    (BACK, "no-streams", "f32", &[1, 2, 0, 64], "", Ok),
+    (BACK, "runs", "bf16", &[1, 259, 4, 5120], "residual=true mask", Ok),
+    (BACK, "runs-of-wide-rows", "f32", &[1, 131, 1, 40_960], "", Ok),
+    (BACK, "many-short-rows", "f32", &[1, 70_001, 1, 4], "", Ok),
+    (BACK, "f32-scales", "bf16", &[1, 7, 2, 66], "", |it| it.dtype("key_norm_scale query_norm_scale", F32)),
+    (BACK, "projection", "f16", &[2, 3, 4, 64], "", project),
+    (BACK, "sequences-apart", "f32", &[3, 5, 2, 24], "mask", |it| it.transpose("query d_key", 0, 1)?.flip("d_output", 3)),
+    (BACK, "in-place", "f32", &[1, 5, 4, 64], "residual=true", in_place),
+    (BACK, "zero-rows-least-epsilon", "f32", &[1, 3, 2, 64], V41, |it| it.compute("key query", |_, _| 0.0)),
+    (BACK, "faint", "f32", &[1, 3, 2, 64], "epsilon=1e-6", |it| it.compute("key query", |_, x| x * 1e-3)),
+    (BACK, "nearly-open", "f32", &[1, 3, 2, 64], "", |it| it.compute("key_norm_scale query_norm_scale", |_, x| x * 20.0)),
+    (BACK, "special-key", "f32", &[1, 3, 2, 64], "", |it| it.compute("key", special)),
 ];
 
 /// One in each of the first three rows of 64.
@@ -105,27 +154,19 @@ fn project(gate: Draft) -> Result<Draft> {
         .share(&[("key", 0), ("value", streams * width)])
 }
 
+/// Puts a gradient over each float input but the query, whose own goes over the incoming one.
+fn in_place(backward: Draft) -> Result<Draft> {
+    let backward =
+        backward.alias("key d_key")?.alias("d_output d_query")?.alias("value d_value")?;
+    backward.alias("key_norm_scale d_key_norm_scale")?.alias("query_norm_scale d_query_norm_scale")
+}
+
 fn input(_: &Op, name: &str, key: &Desc) -> Result<Operand> {
     let [batch, tokens, streams, width] = [0, 1, 2, 3].map(|axis| len(key, axis));
     match name {
-        "key" | "query" => Ok(Operand::new(*key)),
+        "key" | "query" | "d_output" => Ok(Operand::new(*key)),
+        "mask" => Ok(Operand::contiguous(Bool, &[batch, tokens])?.holding(Fill::Below(3))),
         "value" => Operand::contiguous(key.dtype(), &[batch, tokens, width]),
         _ => Operand::contiguous(key.dtype(), &[streams, width]),
     }
-}
-
-/// The gate jumps by one part in a thousand where d crosses zero, and its slope is unbounded beside the
-/// jump. So the few rows whose gate is all but one half are allowed that much. An exact half is not: it
-/// comes from a row of zeros, where rounding plays no part.
-fn allowance(_: &Op, inputs: &[Array], output: &Array) -> Result<Allowance> {
-    let (streams, width) = (output.shape()[2], output.shape()[3]);
-    let norm = |row: &[f64]| row.iter().map(|x| x * x).sum::<f64>().sqrt();
-    let value_norms: Vec<_> = inputs[2].to_f64().chunks(width).map(norm).collect();
-    let mut slack = output.to_f64();
-    for (number, row) in slack.chunks_mut(width).enumerate() {
-        let gate = norm(row) / value_norms[number / streams];
-        let share = if gate != 0.5 && (gate - 0.5).abs() < 0.005 { 1e-3 } else { 0.0 };
-        row.iter_mut().for_each(|x| *x = x.abs() * share);
-    }
-    Ok(Allowance::Rows(slack))
 }
