@@ -1,0 +1,20 @@
+//! The manual's pages, whose examples run as doctests.
+#![cfg(doctest)]
+
+#[doc = include_str!("../docs/engram.md")]
+struct Engram;
+
+#[doc = include_str!("../docs/generation.md")]
+struct Generation;
+
+#[doc = include_str!("../docs/models.md")]
+struct Models;
+
+#[doc = include_str!("../docs/replay.md")]
+struct Replay;
+
+#[doc = include_str!("../docs/search.md")]
+struct Search;
+
+#[doc = include_str!("../docs/tensors.md")]
+struct Tensors;
