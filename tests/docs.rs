@@ -1,4 +1,4 @@
-//! The manual's pages, whose examples run as doctests.
+//! The manual's pages, whose examples are doctests.
 #![cfg(doctest)]
 
 #[doc = include_str!("../docs/engram.md")]

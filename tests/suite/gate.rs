@@ -81,8 +81,9 @@ fn every_option_together_is_one_dispatch_where_bindings_allow() -> Result<()> {
 #[test]
 fn the_backward_pass_gives_the_same_bits_every_time() -> Result<()> {
     for profile in [Profile::Native, Profile::Baseline] {
+        // So many that a run has several tokens, whose folds take the same slots in turn.
         let [key, query, value, key_scale, query_scale] =
-            &gate_inputs(shared(profile), [2, 65, 4, 130], DType::F32);
+            &gate_inputs(shared(profile), [1, 131, 4, 5120], DType::F32);
         let gate = key.engram_gate_builder(query, value, key_scale, query_scale, EngramGate::new());
         let gradients = || -> Result<Vec<_>> {
             let all = gate.backward(query)?;
@@ -92,8 +93,8 @@ fn the_backward_pass_gives_the_same_bits_every_time() -> Result<()> {
                 .collect()
         };
         let first = gradients()?;
-        for _ in 0..4 {
-            assert_eq!(gradients()?, first);
+        for _ in 0..2 {
+            assert!(gradients()? == first, "under {profile}");
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use lanefold::{DType, Device, Tensor};
 use lanefold_models::checkpoint::Weights;
-use lanefold_models::engram::{Engram, Hashing, Parameters, State, Table};
+use lanefold_models::engram::{Engram, Hashing, Parameters, Table};
 use peak_alloc::PeakAlloc;
 use serde_json::json;
 
@@ -57,13 +57,13 @@ fn main() -> Result<()> {
     let layer = Engram::new(hashing, table, parameters, DType::BF16)?;
 
     for (tokens, calls) in RUNS {
-        let (hidden, mut state) = (normal(&[1, tokens, STREAMS, WIDTH], 3)?, State::new(1));
+        let (hidden, mut state) = (normal(&[1, tokens, STREAMS, WIDTH], 3)?, layer.state(1));
         let mut call = || {
             let ids: Vec<_> = (0..tokens).map(|_| rng.u32(..VOCABULARY)).collect();
             let started = Instant::now();
             let lookup = layer.look_up(&ids, &mut state)?;
             let blocked = started.elapsed();
-            layer.add_to(&hidden, lookup, None, &mut state)?;
+            layer.add_to(&hidden, &lookup, None, &mut state)?;
             device.sync().wait().map(|()| [blocked, started.elapsed()])
         };
         let times = (0..calls).map(|_| call()).collect::<Result<Vec<_>, _>>()?;

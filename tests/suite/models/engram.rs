@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lanefold::{DType, Device, Profile, Tensor};
 use lanefold_models::checkpoint::Weights;
-use lanefold_models::engram::{Engram, Hashing, Parameters, State, Table};
+use lanefold_models::engram::{Engram, Hashing, Parameters, Table};
 
 use super::data;
 use crate::support::{message, read, shared};
@@ -41,6 +41,10 @@ impl Stored {
         Ok(self.get(name, DType::I64)?.to_vec()?)
     }
 
+    fn ids(&self) -> Result<Vec<u32>> {
+        Ok(self.integers("ids")?.into_iter().map(|id| id as u32).collect())
+    }
+
     fn hashing(&self) -> Result<Hashing> {
         let hashing =
             Hashing::new(3, &self.integers("multipliers")?, &self.integers("head_sizes")?);
@@ -64,18 +68,19 @@ impl Stored {
 
     /// The output, from calls of `step` tokens whose lookups all start before the first is added.
     fn run(&self, form: Form, table: Table, dtype: DType, step: usize) -> Result<Tensor> {
-        let (layer, mut state) = (self.layer(form, table, dtype)?, State::new(2));
+        let layer = self.layer(form, table, dtype)?;
+        let mut state = layer.state(2);
         let (hidden, mask) = (self.get("hidden", dtype)?, self.get("mask", DType::Bool)?);
-        let (ids, mut calls) = (self.integers("ids")?, Vec::new());
+        let (ids, mut calls) = (self.ids()?, Vec::new());
         for start in (0..TOKENS).step_by(step) {
             let len = step.min(TOKENS - start);
             let ids = ids.chunks(TOKENS).flat_map(|text| &text[start..start + len]);
-            let ids: Vec<_> = ids.map(|&id| id as u32).collect();
+            let ids: Vec<_> = ids.copied().collect();
             calls.push((start, len, layer.look_up(&ids, &mut state)?));
         }
         for (start, len, lookup) in calls {
             let mask = Some(mask.narrow(1, start, len)?).filter(|_| form == Form::V41);
-            layer.add_to(&hidden.narrow(1, start, len)?, lookup, mask.as_ref(), &mut state)?;
+            layer.add_to(&hidden.narrow(1, start, len)?, &lookup, mask.as_ref(), &mut state)?;
         }
         Ok(hidden)
     }
@@ -152,7 +157,9 @@ fn a_layer_that_cannot_be_is_refused_by_name() -> Result<()> {
         (hashed(&[1, 3, 5], &[15, 15, 15, 16]), "the table has 60 rows, fewer than the 61"),
         (hashed(&[1, 3, 5], &[i64::MAX; 4]), "the table has 60 rows"),
         (hashed(&[1, 3, 5], &[7; 2]), "projection has shape [64, 256], expected [64, 128]"),
-        (layer(stored.hashing()?, plain.clone().conv(&scale, &scale)), "causal_conv: weight has shape [3, 16]"),
+        (layer(stored.hashing()?, plain.clone().conv(&scale, &scale)), "Engram::new: the conv's weight has shape [3, 16]"),
+        (layer(stored.hashing()?, stored.parameters(DType::F32)?.conv(&scale.t()?, &scale)), "Engram::new: the conv's norm_scale has shape [16, 3], expected [3, 16]"),
+        (layer(stored.hashing()?, Parameters::new(stored.get("projection", DType::F32)?.to_dtype(DType::I32)?, &scale, &scale)), "Engram::new: projection has dtype i32"),
         (layer(stored.hashing()?, plain.clone().epsilon(-1.0)), "epsilon is -1"),
         (mapped("table.fp8", None), "Table: scales are missing"),
         (mapped("table.f16", Some("scales.f32")), "Table: values are f16"),
@@ -168,26 +175,65 @@ fn a_layer_that_cannot_be_is_refused_by_name() -> Result<()> {
 
 #[test]
 fn a_call_that_is_refused_changes_nothing() -> Result<()> {
-    let (device, mut state) = (Device::cpu(), State::new(2));
-    let stored = Stored::on(&device)?;
+    let stored = Stored::on(&Device::cpu())?;
     let layer = stored.layer(Form::Paper, stored.fp8()?, DType::F32)?;
+    let (hidden, mut state) = (stored.get("hidden", DType::F32)?, layer.state(2));
     assert!(message(layer.look_up(&[1, 2, 3], &mut state)).contains("as many for each of 2"));
     assert!(message(layer.look_up(&[1, 20], &mut state)).contains("ids holds 20, beyond"));
-    let hidden = stored.get("hidden", DType::F32)?;
-    let lookup = layer.look_up(&[1, 2], &mut state.clone())?;
+
+    let lookup = layer.look_up(&stored.ids()?, &mut state)?;
     assert_eq!(
-        message(layer.add_to(&hidden, lookup, None, &mut state)),
-        "Engram::add_to: hidden is f32 [2, 14, 3, 16], expected f32 [2, 1, 3, 16]"
+        message(layer.add_to(&hidden.narrow(1, 0, 1)?, &lookup, None, &mut state)),
+        "Engram::add_to: hidden is f32 [2, 1, 3, 16], expected f32 [2, 14, 3, 16]"
+    );
+    let floats = stored.get("mask", DType::Bool)?.to_dtype(DType::F32)?;
+    assert!(
+        message(layer.add_to(&hidden, &lookup, &floats, &mut state)).contains("mask has dtype")
     );
 
-    let (ids, mut lone) = (stored.integers("ids")?, State::new(1));
-    let ids: Vec<_> = ids.iter().map(|&id| id as u32).collect();
-    let lookup = layer.look_up(&[1], &mut lone)?;
-    layer.add_to(&Tensor::ones(&device, DType::F32, &[1, 1, 3, 16])?, lookup, None, &mut lone)?;
-    let lookup = layer.look_up(&ids, &mut state.clone())?;
-    let error = message(layer.add_to(&hidden, lookup, None, &mut lone));
-    assert!(error.contains("past_state has shape [1, 9, 48], expected [2, 9, 48]"), "{error}");
-
-    layer.add_to(&hidden, layer.look_up(&ids, &mut state)?, None, &mut state)?;
+    layer.add_to(&hidden, &lookup, None, &mut state)?;
     assert_near(1e-5, &hidden, &stored.expected(Form::Paper)?)
+}
+
+#[test]
+fn a_lookup_is_added_once_in_order_and_to_its_own_layer() -> Result<()> {
+    let stored = Stored::on(&Device::cpu())?;
+    let [layer, other] = [(); 2].map(|()| stored.layer(Form::Paper, stored.fp8()?, DType::F32));
+    let (layer, other) = (layer?, other?);
+    let (mut state, mut others) = (layer.state(1), other.state(1));
+    let add = |layer: &Engram, lookup, state: &mut _| -> lanefold::Result<_> {
+        let hidden = Tensor::ones(&Device::cpu(), DType::F32, &[1, 1, 3, 16])?;
+        layer.add_to(&hidden, lookup, None, state)?;
+        hidden.to_vec::<f32>()
+    };
+    let (first, second) = (layer.look_up(&[1], &mut state)?, layer.look_up(&[2], &mut state)?);
+    let mut branch = state.clone();
+
+    assert!(message(other.look_up(&[1], &mut state)).ends_with("state is another layer's"));
+    assert!(message(add(&other, &first, &mut state)).ends_with("state is another layer's"));
+    let out_of_turn = "lookup is not this state's next";
+    assert!(message(add(&other, &first, &mut others)).contains(out_of_turn));
+    assert!(message(add(&layer, &second, &mut state)).contains(out_of_turn));
+    for lookup in [&first, &second] {
+        assert_eq!(add(&layer, lookup, &mut state)?, add(&layer, lookup, &mut branch)?);
+        assert!(message(add(&layer, lookup, &mut state)).contains(out_of_turn));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_masked_token_still_gets_the_conv_of_those_before() -> Result<()> {
+    let device = shared(Profile::Native);
+    let stored = Stored::on(device)?;
+    let layer = stored.layer(Form::Paper, stored.fp8()?, DType::F32)?;
+    let (before, mut state) = (stored.get("hidden", DType::F32)?, layer.state(2));
+    let (hidden, open) = (before.copy()?, Tensor::arange(device, DType::I32, 0, TOKENS)?.lt(4)?);
+    let lookup = layer.look_up(&stored.ids()?, &mut state)?;
+    layer.add_to(&hidden, &lookup, &open.broadcast_to(&[2, TOKENS])?, &mut state)?;
+
+    assert_near(1e-5, &hidden.i((.., ..4))?, &stored.expected(Form::Paper)?.i((.., ..4))?)?;
+    // Four taps at a dilation of 3 reach nine tokens past the last open one.
+    let changed = hidden.ne(&before)?.max([0, 2, 3])?.to_vec::<bool>()?;
+    assert_eq!(changed, Vec::from_iter((0..TOKENS).map(|token| token <= 3 + 9)));
+    Ok(())
 }

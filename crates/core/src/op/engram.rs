@@ -46,6 +46,7 @@ pub struct EngramGate {
 
 /// The sign that an [`EngramGate`] gives to a `d` of zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum GateZero {
     /// 0, so that the gate is exactly one half, as in the paper.
     Sign,

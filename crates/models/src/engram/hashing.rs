@@ -1,7 +1,7 @@
 use lanefold::op::NgramHash;
 use lanefold::{Device, Error, Result, Tensor};
 
-use super::NEW;
+use super::{LOOK_UP, NEW};
 
 /// How token ids pick rows of a [`Table`](super::Table), by [`NgramHash`] in 64 bits.
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ impl Hasher {
         compressed.get(id as usize).copied().ok_or_else(|| {
             let problem =
                 format!("holds {id}, beyond the compression table of {}", compressed.len());
-            Error::argument("Engram::look_up", "ids", problem)
+            Error::argument(LOOK_UP, "ids", problem)
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod hashing;
 mod parameters;
+mod state;
 mod table;
 
 use lanefold::{DType, Error, Result, Tensor};
@@ -9,9 +10,13 @@ use lanefold::{DType, Error, Result, Tensor};
 use hashing::Hasher;
 pub use hashing::Hashing;
 pub use parameters::Parameters;
-pub use table::{Lookup, Table};
+use state::Mark;
+pub use state::{Lookup, State};
+pub use table::Table;
 
 const NEW: &str = "Engram::new";
+const LOOK_UP: &str = "Engram::look_up";
+const ADD_TO: &str = "Engram::add_to";
 
 /// One layer. For hidden states x of `[B, T, G, D]`:
 ///
@@ -25,25 +30,11 @@ const NEW: &str = "Engram::new";
 /// Call [`Engram::look_up`] as soon as the ids are known, and [`Engram::add_to`] where the layer stands.
 #[derive(Clone, Debug)]
 pub struct Engram {
+    mark: Mark,
     hasher: Hasher,
     table: Table,
     parameters: Parameters,
     dtype: DType,
-}
-
-/// What an [`Engram`] remembers of a batch of sequences between calls. A clone is a branch of them.
-#[derive(Clone, Debug)]
-pub struct State {
-    sequences: usize,
-    ids: Option<Tensor>,
-    conv: Option<Tensor>,
-}
-
-impl State {
-    /// The start of this many sequences.
-    pub fn new(sequences: usize) -> Self {
-        Self { sequences, ids: None, conv: None }
-    }
 }
 
 impl Engram {
@@ -74,45 +65,68 @@ impl Engram {
             return Err(Error::argument(NEW, "projection", problem));
         }
         parameters.check(dtype, hasher.max_ngram_size())?;
-        Ok(Self { hasher, table, parameters, dtype })
+        Ok(Self { mark: Mark::unique(), hasher, table, parameters, dtype })
+    }
+
+    /// The start of this many sequences, for this layer and its clones alone.
+    pub fn state(&self, sequences: usize) -> State {
+        let start = Mark::unique();
+        State { layer: self.mark, sequences, looked_up: start, ids: None, added: start, conv: None }
     }
 
     /// Starts to fetch the rows for the next tokens of every sequence, and does not wait for them.
     ///
     /// `ids` holds each sequence's in turn, and as many of each. Their lookups must be added in the same order.
     pub fn look_up(&self, ids: &[u32], state: &mut State) -> Result<Lookup> {
+        self.expect_own(LOOK_UP, state)?;
         let (len, sequences) = (ids.len(), state.sequences);
         if !len.is_multiple_of(sequences) {
             let problem = format!("has {len}, expected as many for each of {sequences} sequences");
-            return Err(Error::argument("Engram::look_up", "ids", problem));
+            return Err(Error::argument(LOOK_UP, "ids", problem));
         }
         let shape = [sequences, len / sequences.max(1)];
         let (index, present) = self.hasher.hash(ids, shape, state.ids.as_ref())?;
-        let lookup = self.table.look_up(&index, self.dtype)?;
-        state.ids = Some(present);
+        let rows = self.table.look_up(&index, self.dtype)?;
+        let lookup = Lookup { start: state.looked_up, end: Mark::unique(), shape, rows };
+        (state.looked_up, state.ids) = (lookup.end, Some(present));
         Ok(lookup)
     }
 
     /// Adds the layer's output to `hidden`, in place. The gate is shut where `mask`, a bool `[B, T]`, is false.
+    ///
+    /// A call that is refused changes nothing, and may be made again with the same lookup.
     pub fn add_to<'a>(
         &self,
         hidden: &Tensor,
-        lookup: Lookup,
+        lookup: &Lookup,
         mask: impl Into<Option<&'a Tensor>>,
         state: &mut State,
     ) -> Result<()> {
+        self.expect_own(ADD_TO, state)?;
+        if lookup.start != state.added {
+            let problem = "is not this state's next: add each of its lookups once, in order";
+            return Err(Error::argument(ADD_TO, "lookup", problem));
+        }
         let (dtype, [batch, tokens]) = (self.dtype, lookup.shape);
         let expected = [&lookup.shape, self.parameters.key_norm_scale.shape()].concat();
         if (hidden.dtype(), hidden.shape()) != (dtype, &expected) {
             let (got, shape) = (hidden.dtype(), hidden.shape());
             let problem = format!("is {got} {shape:?}, expected {dtype} {expected:?}");
-            return Err(Error::argument("Engram::add_to", "hidden", problem));
+            return Err(Error::argument(ADD_TO, "hidden", problem));
         }
         let joined = [batch, tokens, self.parameters.projection_shape()[1]];
         let (rows, dilation) =
-            (lookup.into_rows()?.reshape(&joined)?, self.hasher.max_ngram_size());
+            (lookup.rows.clone()?.reshape(&joined)?, self.hasher.max_ngram_size());
         state.conv =
             self.parameters.add_to(hidden, &rows, mask.into(), dilation, state.conv.as_ref())?;
+        state.added = lookup.end;
         Ok(())
+    }
+
+    fn expect_own(&self, method: &'static str, state: &State) -> Result<()> {
+        if state.layer == self.mark {
+            return Ok(());
+        }
+        Err(Error::argument(method, "state", "is another layer's"))
     }
 }

@@ -1,6 +1,7 @@
 use lanefold::op::{CausalConv, EngramGate, GateZero};
-use lanefold::{DType, Result, Tensor};
+use lanefold::{DType, Error, Result, Tensor};
 
+use super::NEW;
 use crate::checkpoint::Weight;
 
 /// What an [`Engram`](super::Engram) has learnt, beside its table. With G streams of width D:
@@ -94,6 +95,19 @@ impl Parameters {
         };
         let (hidden, rows) =
             (empty(self.key_norm_scale.shape())?, empty(&self.projection.shape()[1..])?);
-        self.add_to(&hidden, &rows, None, dilation, None).map(drop)
+        self.add_to(&hidden, &rows, None, dilation, None).map(drop).map_err(blame_parameter)
     }
+}
+
+/// Words an op's error for a caller who named parameters, and never saw the empty operands beside them.
+fn blame_parameter(error: Error) -> Error {
+    let Error::Argument { op, name, problem, .. } = &error else { return error };
+    let name = match (*op, name.as_str()) {
+        ("linear", "weight") => "projection",
+        ("linear", "input") => "the hidden state",
+        (_, "weight") => "the conv's weight",
+        (_, "conv_norm_scale") => "the conv's norm_scale",
+        (_, name) => name,
+    };
+    Error::argument(NEW, name, problem.split(" to match ").next().unwrap_or(problem))
 }

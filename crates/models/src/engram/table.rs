@@ -1,5 +1,6 @@
 use std::fmt;
-use std::thread::{self, JoinHandle};
+use std::sync::LazyLock;
+use std::thread;
 
 use lanefold::{DType, Device, Error, QTensor, Quant, Result, Tensor};
 
@@ -15,7 +16,7 @@ const UNIT_SCALE: u8 = 127;
 /// The rows that n-grams pick, `[rows, width]`, with each head's after those of the head before. Clones are cheap.
 ///
 /// The values are f32, f16 or bf16, or else FP8 E4M3 with `scales` of `[rows, blocks]`. Those are E8M0 for
-/// blocks of 32, or floats for blocks of any length. FP8 rows are a multiple of 32 long.
+/// blocks of 32, or floats for blocks of any length that divides the row. FP8 rows are a multiple of 32 long.
 #[derive(Clone)]
 pub struct Table {
     values: Plane,
@@ -25,27 +26,13 @@ pub struct Table {
 
 /// The values or the scales.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a layer has two")]
 enum Plane {
     Device(Tensor),
     Mapped(StoredRows),
 }
 
-/// The rows for some tokens, which may still be on their way to the device.
-#[derive(Debug)]
-#[must_use = "the state has moved on past its tokens, so pass it to `Engram::add_to`"]
-pub struct Lookup {
-    /// Sequences and tokens.
-    pub(super) shape: [usize; 2],
-    rows: Rows,
-}
-
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
-enum Rows {
-    Queued(Tensor),
-    Reading(JoinHandle<Result<Tensor>>),
-}
+/// Rows of a table, whose first use waits until they have been read, but not for the device.
+pub(super) type Rows = LazyLock<Result<Tensor>, Box<dyn FnOnce() -> Result<Tensor> + Send>>;
 
 impl Table {
     /// A table of tensors, in which FP8 is u8.
@@ -119,19 +106,19 @@ impl Table {
         }
     }
 
-    /// Starts to fetch the rows that `index`, `[B, T, heads]`, picks, as `dtype`.
-    pub(super) fn look_up(&self, index: &Tensor, dtype: DType) -> Result<Lookup> {
-        let (shape, index) = ([index.dim(0)?, index.dim(1)?], index.flatten_all()?);
-        let Plane::Mapped(_) = self.values else {
-            return Ok(Lookup { shape, rows: Rows::Queued(self.gather(&index, dtype)?) });
-        };
-        let (table, picks) = (self.clone(), index.clone());
-        let rows = match thread::Builder::new().spawn(move || table.gather(&picks, dtype)) {
-            Ok(reader) => Rows::Reading(reader),
+    /// Starts to fetch the rows that `index` picks, as `dtype`.
+    pub(super) fn look_up(&self, index: &Tensor, dtype: DType) -> Result<Rows> {
+        let index = index.flatten_all()?;
+        if let Plane::Mapped(_) = self.values {
+            let (table, picks) = (self.clone(), index.clone());
             // A browser has no threads.
-            Err(_) => Rows::Queued(self.gather(&index, dtype)?),
-        };
-        Ok(Lookup { shape, rows })
+            if let Ok(reader) = thread::Builder::new().spawn(move || table.gather(&picks, dtype)) {
+                let stopped = |_| Err(Error::Invalid("the reader of the table stopped".into()));
+                return Ok(Rows::new(Box::new(move || reader.join().unwrap_or_else(stopped))));
+            }
+        }
+        let queued = self.gather(&index, dtype)?;
+        Ok(Rows::new(Box::new(|| Ok(queued))))
     }
 
     fn gather(&self, index: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -174,18 +161,6 @@ impl Plane {
         match self {
             Self::Device(tensor) => (tensor.dtype(), [tensor.shape()[0], tensor.shape()[1]]),
             Self::Mapped(rows) => (rows.dtype, rows.shape),
-        }
-    }
-}
-
-impl Lookup {
-    /// Waits until the rows have been read, but not for the device.
-    pub(super) fn into_rows(self) -> Result<Tensor> {
-        match self.rows {
-            Rows::Queued(rows) => Ok(rows),
-            Rows::Reading(reader) => reader
-                .join()
-                .unwrap_or_else(|_| Err(Error::Invalid("the reader of the table stopped".into()))),
         }
     }
 }
