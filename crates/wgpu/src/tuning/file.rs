@@ -52,7 +52,8 @@ impl TuningFile {
             Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
             _ => fs::read(path),
         };
-        let bytes = bytes.map_err(|error| Error::file(path, format!("cannot be read: {error}")))?;
+        let bytes =
+            bytes.map_err(|error| Error::file(path, format!("it cannot be read: {error}")))?;
         Self::parse(&bytes).map(Some).map_err(|problem| Error::file(path, problem))
     }
 
@@ -62,10 +63,12 @@ impl TuningFile {
         struct Header {
             version: u64,
         }
-        let damaged = |error| format!("is damaged: {error}");
+        let damaged = |error| format!("it is damaged: {error}");
         match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
             VERSION => serde_json::from_slice(bytes).map_err(damaged),
-            other => Err(format!("has version {other}, and this Lanefold reads version {VERSION}")),
+            other => {
+                Err(format!("it has version {other}, and this Lanefold reads version {VERSION}"))
+            }
         }
     }
 
