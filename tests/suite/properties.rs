@@ -220,7 +220,9 @@ fn twisted_case(plain: Case) -> impl Strategy<Value = Case> {
                 let is_index = INDICES.contains(&names[at]);
                 let is_data = at < first_output && !is_index;
                 // A byte can hold an index that is drawn at random, but not every cumulative length.
-                if is_index && !(names[at].ends_with("offsets") && index_dtype == DType::U8) {
+                let too_narrow = names[at].ends_with("offsets") && index_dtype == DType::U8;
+                // A hash's sizes have the dtype of its ids.
+                if is_index && !too_narrow && names[at] != "vocab_sizes" {
                     operand = operand.with_dtype(index_dtype);
                 }
                 if let Some(twist) = twist {

@@ -106,7 +106,7 @@ fn bad_attributes_are_named() {
     assert_eq!(parse(&[("epsilon", "1"), ("epsilon", "2")]), "engram_gate: epsilon is given twice");
     assert_eq!(
         parse(&[("eps", "1")]),
-        "engram_gate: `eps` is an unknown attribute; the op has: epsilon"
+        "engram_gate: `eps` is an unknown attribute; the op has: epsilon, residual, zero"
     );
     assert!(
         message(Op::parse("gate", &[], |_| false))
