@@ -485,6 +485,15 @@ def matmuls(dtype: torch.dtype) -> None:
         product(plain | extras, lambda x, w, b, r, f=f: f(x @ w + b) + r, activation=name)
 
 
+def normed_matmuls(dtype: torch.dtype) -> None:
+    def product(x: Tensor, other: Tensor, weight: Tensor) -> Tensor:
+        return F.rms_norm(x, [7], weight, 0.25) @ other
+
+    shapes = {"input": (2, 7), "other": (7, 3), "norm_weight": (7,)}
+    inputs = {name: random(dtype, *shape) for name, shape in shapes.items()}
+    case("matmul", dtype, inputs, product, precision="exact", epsilon=0.25)
+
+
 def blocks(name: str, rows: int, count: int) -> tuple[Tensor, dict[str, Tensor], Tensor]:
     """Random rows of `count` blocks: their bytes, any separate scales, and their values."""
     if name == "mxfp4":
@@ -665,6 +674,8 @@ def main():
     hashes(torch.int32)
     hashes(torch.int64)
     quantised("mxfp8")
+    for dtype in FLOATS:
+        normed_matmuls(dtype)
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")

@@ -31,6 +31,7 @@ pub use {
     attention::{Term, trace_attention},
     engram::{GateRow, LEAST_D, gate_rows},
     map::trace_map,
+    matmul::left_factor,
 };
 
 use lanefold_core::{Array, Error, Op, Result};

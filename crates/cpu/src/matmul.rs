@@ -1,24 +1,44 @@
-use lanefold_core::op::Matmul;
+use lanefold_core::op::{Map, Matmul, Norm, NormKind};
 use lanefold_core::{Array, DType, Desc, Layout, Result};
 
 use crate::lines::view;
 use crate::map::trace_map;
-use crate::quant;
+use crate::{norm, quant};
 
 pub(crate) fn matmul(op: &Matmul, inputs: &[Array], output: &Desc) -> Result<Array> {
     let (factors, extras) = inputs.split_at(op.factors());
-    let product = product(op, factors, output.shape())?;
-    let Some(epilogue) = op.epilogue() else {
+    finish(product(op, factors, output.shape())?, op.epilogue(), extras, output)
+}
+
+/// Applies any epilogue to an f32 `product`, and rounds.
+pub(crate) fn finish(
+    product: Array,
+    epilogue: Option<&Map>,
+    extras: &[Array],
+    output: &Desc,
+) -> Result<Array> {
+    let Some(epilogue) = epilogue else {
         return Array::from_values(output.dtype(), output.shape(), product.values());
-    };
-    let widen = |extra: &Array| {
-        let dtype = if extra.dtype().is_float() { DType::F32 } else { extra.dtype() };
-        Array::from_values(dtype, extra.shape(), extra.values())
     };
     let inputs = [Ok(product)].into_iter().chain(extras.iter().map(widen));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let result = trace_map(epilogue, &inputs, inputs[0].desc(), |_| {})?;
     Array::from_values(output.dtype(), output.shape(), result.values())
+}
+
+fn widen(array: &Array) -> Result<Array> {
+    let dtype = if array.dtype().is_float() { DType::F32 } else { array.dtype() };
+    Array::from_values(dtype, array.shape(), array.values())
+}
+
+/// What `other` is multiplied by: the input, in f32 if it has been through a norm.
+pub fn left_factor(op: &Matmul, factors: &[Array]) -> Result<Array> {
+    let Some(epsilon) = op.rms_norm().filter(|_| !factors[0].bytes().is_empty()) else {
+        return Ok(factors[0].clone());
+    };
+    let mut rms = Norm::new(NormKind::Rms, epsilon)?;
+    rms.weight = true;
+    Ok(norm::norm(&rms, &[widen(&factors[0])?, factors[op.factors() - 1].clone()])?.swap_remove(0))
 }
 
 /// In f32.
@@ -27,7 +47,7 @@ fn product(op: &Matmul, factors: &[Array], shape: &[usize]) -> Result<Array> {
     let (batch, &[rows, columns]) = shape.split_last_chunk().expect("the rule gives two axes");
     let (inner, last) = (input.shape()[input.shape().len() - 1], other.shape().len() - 1);
     // Both factors as lines along the inner axis.
-    let left = input.to_f64();
+    let left = left_factor(op, factors)?.to_f64();
     let right = match op.format {
         Some(format) => {
             let len = other.shape()[..last].iter().product::<usize>() * inner;

@@ -113,6 +113,8 @@ pub struct MatmulBuilder<'a> {
     op: Matmul,
     input: &'a Tensor,
     other: Factor<'a>,
+    /// A weight and an epsilon.
+    norm: Option<(&'a Tensor, f32)>,
     bias: Option<&'a Tensor>,
     fused: Vec<&'a Tensor>,
     /// Over the product, any bias, and then `fused`.
@@ -122,12 +124,17 @@ pub struct MatmulBuilder<'a> {
 impl<'a> MatmulBuilder<'a> {
     fn new(input: &'a Tensor, other: Factor<'a>, bias: Option<&'a Tensor>) -> Self {
         let formula = if bias.is_some() { Expr::input(0) + Expr::input(1) } else { Expr::input(0) };
-        Self { op: Matmul::new(), input, other, bias, fused: Vec::new(), formula }
+        Self { op: Matmul::new(), input, other, norm: None, bias, fused: Vec::new(), formula }
     }
 
     /// Overrides the precision that the dtypes suggest.
     pub fn precision(self, precision: Precision) -> Self {
         Self { op: self.op.with_precision(precision), ..self }
+    }
+
+    /// Takes [`Tensor::rms_norm`] of the input first. For a few rows, that adds no dispatch.
+    pub fn rms_norm(self, weight: &'a Tensor, epsilon: f32) -> Self {
+        Self { norm: Some((weight, epsilon)), ..self }
     }
 
     /// Stores `formula` of the result so far and of `inputs`, which broadcast to it.
@@ -181,6 +188,10 @@ impl<'a> MatmulBuilder<'a> {
                 op = op.with_format(weight.format());
                 inputs.extend(weight.parts().cloned());
             }
+        }
+        if let Some((weight, epsilon)) = self.norm {
+            op = op.with_rms_norm(epsilon)?;
+            inputs.push(weight.clone());
         }
         for extra in self.bias.iter().chain(&self.fused) {
             inputs.push(self.with_vector_axes(extra)?);

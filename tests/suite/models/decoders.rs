@@ -205,7 +205,7 @@ fn a_long_generation_compiles_and_allocates_nothing_until_its_cache_grows() -> R
     let after = gpu(&device).stats();
     let each = (after.dispatches - expected.dispatches) / 2038;
     // Two of them check that the drawn logit is finite.
-    assert!(each <= 18, "{each} dispatches a step");
+    assert!(each <= 15, "{each} dispatches a step");
     expected.dispatches += 2038 * each;
     expected.submits += 2038;
     assert_eq!(after, expected);

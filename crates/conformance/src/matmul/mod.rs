@@ -1,4 +1,4 @@
-mod slack;
+pub(crate) mod slack;
 
 use lanefold_core::DType::{self, BF16, Bool, F16, F32, I32, I64, U8};
 use lanefold_core::op::{Expr, Matmul};
@@ -17,8 +17,8 @@ pub(crate) const FAMILY: Family = Family {
     name: "matmul",
     ops: &[
         ops(MM, DType::FLOATS)
-            .attributes("format precision activation=none")
-            .optional_inputs("bias residual"),
+            .attributes("format precision epsilon=1e-5 activation=none")
+            .optional_inputs("norm_weight bias residual"),
         ops(DQ, DType::FLOATS)
             .attributes("format dtype=f32")
             .optional_inputs("index")
@@ -38,6 +38,17 @@ const CASES: &[Row] = &[
     (MM, "routes-linear-3x70x520", "f16", &[3, 520], "", |it| linear(it, 70)),
     (MM, "routes-q4_k-2x37x768", "f32", &[2, 768], "format=q4_k", |it| linear(it, 37)),
     (MM, "routes-q8_0-35x67x96", "f16", &[35, 96], "format=q8_0", |it| linear(it, 67)),
+    (MM, "routes-normed-3x70x523", "f32", &[3, 523], "norm_weight", |it| linear(it.dtype("other", F16)?, 70)),
+
+    (MM, "normed-rows-1", ALL, &[1, 1024], "norm_weight residual epsilon=0.5", |it| linear(it, 130)),
+    (MM, "normed-rows-40", "f32 f16", &[2, 20, 72], "norm_weight bias", |it| linear(it, 33)),
+    (MM, "normed-by-columns", "f32", &[2, 64], "norm_weight", |it| dense(it, 40)),
+    (MM, "normed-one-column", "f32", &[5, 64], "norm_weight", |it| linear(it, 1)),
+    (MM, "normed-views", "f16", &[2, 35], "norm_weight", |it| linear(it, 35)?.dtype("norm_weight", F32)?.flip("norm_weight", 0)?.alias("input output")),
+    (MM, "normed-no-terms", "f32", &[2, 0], "norm_weight", |it| linear(it, 3)),
+    (MM, "normed-q4_0", "f32", &[1, 576], "norm_weight format=q4_0", |it| linear(it, 37)),
+    (MM, "normed-q4_k", "f16", &[2, 512], "norm_weight format=q4_k", |it| linear(it, 37)),
+    (MM, "normed-mxfp4", "f32", &[4, 96], "norm_weight format=mxfp4", |it| linear(it, 37)),
 
     (MM, "no-rows", "f32", &[0, 8], "", |it| dense(it, 3)),
     (MM, "no-columns", "f32", &[2, 8], "", |it| dense(it, 0)),
@@ -212,6 +223,7 @@ fn shape_of(op: &Op, name: &str, first: &Desc, columns: usize) -> Vec<usize> {
         ("input" | "other", Some(format)) => stored(format, format.block_bytes()),
         ("scales", Some(format)) => stored(format, 1),
         ("other", None) => vec![inner, columns],
+        ("norm_weight", _) => vec![inner],
         ("bias", _) => vec![columns],
         ("index", _) => vec![len(first, 0)],
         _ => rows(leading, columns),
@@ -233,7 +245,7 @@ fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
 
 fn allowance(op: &Op, inputs: &[Array], _: &Array) -> Result<Allowance> {
     match op {
-        Op::Matmul(matmul) => slack::slack(matmul, inputs).map(Allowance::Elements),
+        Op::Matmul(matmul) => slack::of_matmul(matmul, inputs).map(Allowance::Elements),
         _ => Ok(Allowance::Equal),
     }
 }

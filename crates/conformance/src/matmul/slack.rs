@@ -1,19 +1,30 @@
-//! How far a matmul may stray from the reference.
+//! How far a matmul or a convolution may stray from the reference.
 
-use lanefold_core::op::{Dequantize, Matmul};
-use lanefold_core::{Array, DType, Desc, Result};
-use lanefold_cpu::evaluate;
+use lanefold_core::op::{Dequantize, Map, Matmul, Precision};
+use lanefold_core::{Array, DType, Desc, Op, Result};
+use lanefold_cpu::{evaluate, left_factor};
 
 use crate::allowance::{FEW_ROUNDINGS, narrowing};
 use crate::map::drift;
 
-pub(super) fn slack(op: &Matmul, inputs: &[Array]) -> Result<Vec<f64>> {
+pub(super) fn of_matmul(op: &Matmul, inputs: &[Array]) -> Result<Vec<f64>> {
     let (factors, extras) = inputs.split_at(op.factors());
     let precision = op.precision(factors[0].dtype(), factors[1].dtype());
-    let (input, other) = (&factors[0], &dense_other(op, factors)?);
+    let factors = [&left_factor(op, factors)?, &dense_other(op, factors)?];
+    of_product(&Matmul::new().into(), factors, precision, op.epilogue(), extras)
+}
+
+/// `plain` sums products of the two factors, and has no epilogue.
+pub(crate) fn of_product(
+    plain: &Op,
+    [input, other]: [&Array; 2],
+    precision: Precision,
+    epilogue: Option<&Map>,
+    extras: &[Array],
+) -> Result<Vec<f64>> {
     let product = |left: &dyn Fn(f64) -> f64, right: &dyn Fn(f64) -> f64| {
         let factors = [mapped(input, left)?, mapped(other, right)?];
-        evaluate(&Matmul::new().into(), &factors).map(|mut outputs| outputs.swap_remove(0))
+        evaluate(plain, &factors).map(|mut outputs| outputs.swap_remove(0))
     };
 
     // With x and y moved by at most dx and dy, a term moves by |x|·dy + dx·(|y| + dy).
@@ -24,7 +35,7 @@ pub(super) fn slack(op: &Matmul, inputs: &[Array]) -> Result<Vec<f64>> {
         errors.iter_mut().zip(more.values()).for_each(|(error, more)| *error += more.to_f64());
     }
 
-    let Some(epilogue) = op.epilogue() else { return Ok(errors) };
+    let Some(epilogue) = epilogue else { return Ok(errors) };
     let mut seen = vec![product(&|x| x, &|y| y)?];
     for extra in extras {
         seen.push(if extra.dtype().is_float() { mapped(extra, |x| x)? } else { extra.clone() });
@@ -35,7 +46,8 @@ pub(super) fn slack(op: &Matmul, inputs: &[Array]) -> Result<Vec<f64>> {
 /// `other` as floats, [.., K, N].
 fn dense_other(op: &Matmul, factors: &[Array]) -> Result<Array> {
     let Some(format) = op.format else { return Ok(factors[1].clone()) };
-    let rows = &evaluate(&Dequantize::new(format, DType::F32).into(), &factors[1..])?[0];
+    let stored = &factors[1..=1 + usize::from(format.has_scales())];
+    let rows = &evaluate(&Dequantize::new(format, DType::F32).into(), stored)?[0];
     let last = rows.shape().len() - 1;
     let columns = rows.desc().layout().transpose(last - 1, last)?;
     Array::gather(&Desc::new(DType::F32, columns), rows.bytes())

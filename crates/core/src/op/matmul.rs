@@ -1,7 +1,9 @@
-use super::attrs::Attr;
+use super::epilogue::Epilogue;
 use super::quant::expanded_shape;
-use super::{Attrs, Expr, Map, Names, Op, Operand, Parser, Precision, Rule, Step, present};
-use crate::{DType, Desc, Error, Quant, Result};
+use super::{
+    Attrs, Epsilon, Expr, Map, Names, Op, Operand, Parser, Precision, Rule, Step, present,
+};
+use crate::{DType, Desc, Quant, Result};
 
 pub(super) const PARSERS: &[(&str, Parser)] = &[(NAME, Matmul::parse)];
 
@@ -17,7 +19,8 @@ pub struct Matmul {
     /// `other` is quantised, and so transposed: u8 [.., N, bytes], with each row holding K values.
     pub format: Option<Quant>,
     precision: Option<Precision>,
-    epilogue: Option<Map>,
+    norm: Option<Epsilon>,
+    epilogue: Epilogue,
 }
 
 impl Matmul {
@@ -36,13 +39,24 @@ impl Matmul {
         Self { precision: Some(precision), ..self }
     }
 
+    /// Multiplies `rms_norm(input) · norm_weight`, unrounded, in place of the input.
+    ///
+    /// `norm_weight` is [K], in the input's dtype or f32, and follows `other` and any `scales`.
+    pub fn with_rms_norm(self, epsilon: f32) -> Result<Self> {
+        Ok(Self { norm: Some(Epsilon::new(NAME, epsilon)?), ..self })
+    }
+
+    /// The epsilon of [`Matmul::with_rms_norm`], if there is a norm.
+    pub fn rms_norm(&self) -> Option<f32> {
+        self.norm.map(Epsilon::get)
+    }
+
     /// Stores a formula of the product, which is its input 0, in place of the product.
     ///
     /// Its other inputs are called `names`, come last among the op's, and broadcast to the output.
     /// The formula sees every float as an f32, so the product is not rounded first.
     pub fn with_epilogue(self, formula: Expr, names: &[&'static str]) -> Self {
-        let inputs = [&["the product"], names].concat();
-        Self { epilogue: Some(Map::named(NAME, inputs, formula)), ..self }
+        Self { epilogue: Epilogue::new(NAME, formula, names), ..self }
     }
 
     /// The precision for an `input` and an `other` of these dtypes.
@@ -52,58 +66,28 @@ impl Matmul {
 
     /// The formula that is stored, over the product and the inputs from [`Matmul::factors`] on.
     pub fn epilogue(&self) -> Option<&Map> {
-        self.epilogue.as_ref()
+        self.epilogue.0.as_ref()
     }
 
-    /// How many inputs make the product: `input`, `other` and any `scales`.
+    /// How many inputs make the product: `input`, `other`, any `scales` and any `norm_weight`.
     pub fn factors(&self) -> usize {
-        2 + usize::from(self.format.is_some_and(Quant::has_scales))
+        2 + usize::from(self.has_scales()) + usize::from(self.norm.is_some())
     }
 
     /// The steps of the epilogue, given the dtypes of its own inputs. With none, there is just the product.
     pub fn epilogue_steps(&self, extras: impl IntoIterator<Item = DType>) -> Result<Vec<Step>> {
-        let seen = |dtype: DType| if dtype.is_float() { DType::F32 } else { dtype };
-        let dtypes: Vec<_> = [DType::F32].into_iter().chain(extras).map(seen).collect();
-        match &self.epilogue {
-            Some(epilogue) => epilogue.steps(&dtypes),
-            None => Map::named(NAME, &[], Expr::input(0)).steps(&dtypes),
-        }
+        self.epilogue.steps(extras)
+    }
+
+    fn has_scales(&self) -> bool {
+        self.format.is_some_and(Quant::has_scales)
     }
 
     fn parse(attrs: &mut Attrs<'_>) -> Result<Op> {
         let (format, precision) = (attrs.get("format")?, attrs.get("precision")?);
-        let (bias, residual) = (attrs.has_input("bias"), attrs.has_input("residual"));
-        let mut formula = Expr::input(0);
-        if bias {
-            formula = formula + Expr::input(1);
-        }
-        if let Some(Activation(activation)) = attrs.get("activation")? {
-            formula = activation(formula);
-        }
-        if residual {
-            formula = formula + Expr::input(1 + usize::from(bias));
-        }
-        let plain = Self { format, precision, epilogue: None };
-        if formula == Expr::input(0) {
-            return Ok(plain.into());
-        }
-        Ok(plain.with_epilogue(formula, &present([("bias", bias), ("residual", residual)])).into())
-    }
-}
-
-struct Activation(fn(Expr) -> Expr);
-
-impl Attr for Activation {
-    const EXPECTED: &str = "none, relu, gelu, gelu_tanh or silu";
-    fn read(text: &str) -> Option<Self> {
-        Some(Self(match text {
-            "none" => |x| x,
-            "relu" => Expr::relu,
-            "gelu" => Expr::gelu,
-            "gelu_tanh" => Expr::gelu_tanh,
-            "silu" => Expr::silu,
-            _ => return None,
-        }))
+        let epsilon = Epsilon::new(NAME, attrs.or("epsilon", Epsilon::USUAL.get())?)?;
+        let norm = attrs.has_input("norm_weight").then_some(epsilon);
+        Ok(Self { format, precision, norm, epilogue: Epilogue::parse(attrs)? }.into())
     }
 }
 
@@ -113,11 +97,9 @@ impl Rule for Matmul {
     }
 
     fn inputs(&self) -> Names {
-        let factors = &["input", "other", "scales"][..self.factors()];
-        match &self.epilogue {
-            Some(epilogue) => [factors, &epilogue.inputs()[1..]].concat().into(),
-            None => factors.into(),
-        }
+        let optional =
+            present([("scales", self.has_scales()), ("norm_weight", self.norm.is_some())]);
+        [&["input", "other"], &*optional, &self.epilogue.extras()].concat().into()
     }
 
     fn infer(&self, inputs: &[Operand<'_>]) -> Result<Vec<Desc>> {
@@ -126,7 +108,9 @@ impl Rule for Matmul {
         input.expect_dtype(DType::FLOATS)?;
         let (batch, [rows, inner]) = matrices(input, input.shape())?;
         let other_shape = match self.format {
-            Some(format) => expanded_shape(format, other, factors.get(2))?,
+            Some(format) => {
+                expanded_shape(format, other, factors.get(2).filter(|_| self.has_scales()))?
+            }
             None if input.dtype() == DType::F32 => {
                 other.expect_dtype(DType::FLOATS).map(|()| other.shape().into())?
             }
@@ -142,6 +126,10 @@ impl Rule for Matmul {
                 "has shape {own:?}, with an inner size of {other_inner}, expected {inner} to match input {wanted:?}"
             )));
         }
+        if let Some(weight) = factors.last().filter(|_| self.norm.is_some()) {
+            weight.expect_shape(&[inner], Some(input))?;
+            weight.expect_dtype(&[input.dtype(), DType::F32])?;
+        }
 
         let mut shape = vec![1; batch.len().max(other_batch.len())];
         for lens in [batch, other_batch] {
@@ -156,16 +144,7 @@ impl Rule for Matmul {
         }
         shape.extend([rows, columns]);
 
-        extras.iter().try_for_each(|extra| extra.expect_broadcast_to(&shape))?;
-        let steps = self.epilogue_steps(extras.iter().map(|extra| extra.dtype()))?;
-        let result = steps[steps.len() - 1].dtype;
-        if !result.is_float() {
-            return Err(Error::argument(
-                NAME,
-                "the epilogue",
-                format!("gives {result}, expected a float"),
-            ));
-        }
+        self.epilogue.check(extras, &shape)?;
         Ok(vec![self.output(input.dtype(), &shape)?])
     }
 }

@@ -6,6 +6,7 @@ mod attention;
 mod attrs;
 mod conv;
 mod engram;
+mod epilogue;
 mod experts;
 mod hash;
 mod index;

@@ -3,7 +3,7 @@
 use lanefold_core::op::{ExpertMatmul, Expr, Matmul, Precision};
 use lanefold_core::{DType, Result, Scalar};
 
-use super::factor::{Factor, Form};
+use super::factor::{Factor, Form, Reading};
 use super::launch::{Target, launch};
 use super::routes::Routes;
 use super::tiles::{Engine, Tile};
@@ -61,7 +61,13 @@ pub(crate) fn plan_experts(
 
     let may_narrow =
         dtypes == [DType::F16; 2] || op.precision(dtypes[0], dtypes[1]) == Precision::Fast;
-    let one_line = Form { lines: 1, lengthwise: true, format: None, word: widest_word(&input) };
+    let one_line = Form {
+        lines: 1,
+        lengthwise: true,
+        format: None,
+        word: widest_word(&input),
+        reading: Reading::Plain,
+    };
     let problem =
         Problem { batch: count, input: one_line, weights: weights.form(), depth, may_narrow };
     let experts = Experts {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use lanefold_core::{DType, Quant, Result};
 
+use super::norm::RmsNorm;
 use super::{DEPTH_UNIT, vector};
 use crate::map::copy;
 use crate::planner::{Axis, Operand, Planner};
@@ -16,6 +17,7 @@ pub(super) struct Factor {
     pub data: Operand,
     pub scales: Option<Operand>,
     pub format: Option<Quant>,
+    pub norm: Option<RmsNorm>,
     /// Which way whole words run, if they do. If not, it is copied first.
     words: Option<Words>,
 }
@@ -26,6 +28,14 @@ enum Words {
     Crosswise,
 }
 
+/// What a kernel does to an input beyond loading it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    Plain,
+    /// Only the vector kernel can.
+    Normed,
+}
+
 /// What decides how fast a variant reads a factor.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
@@ -34,6 +44,7 @@ pub(super) struct Form {
     pub format: Option<Quant>,
     /// Values in the widest load.
     pub word: u32,
+    pub reading: Reading,
 }
 
 impl Factor {
@@ -49,12 +60,16 @@ impl Factor {
             true => Some(Words::Lengthwise),
             false => crosswise.then_some(Words::Crosswise),
         };
-        Self { data, scales: None, format: None, words }
+        Self { data, scales: None, format: None, norm: None, words }
     }
 
     pub(super) fn quantised(data: Operand, format: Quant, scales: Option<Operand>) -> Self {
         let words = (data.inner().stride == 1).then_some(Words::Lengthwise);
-        Self { data, scales, format: Some(format), words }
+        Self { data, scales, format: Some(format), norm: None, words }
+    }
+
+    pub(super) fn through(self, norm: Option<RmsNorm>) -> Self {
+        Self { norm, ..self }
     }
 
     pub(super) fn lines(&self) -> usize {
@@ -63,7 +78,8 @@ impl Factor {
 
     pub(super) fn form(&self) -> Form {
         let (lengthwise, word) = (self.words != Some(Words::Crosswise), widest_word(&self.data));
-        Form { lines: self.lines(), lengthwise, format: self.format, word }
+        let reading = if self.norm.is_some() { Reading::Normed } else { Reading::Plain };
+        Form { lines: self.lines(), lengthwise, format: self.format, word, reading }
     }
 
     /// How much of the inner axis one launch can bind.
@@ -86,7 +102,7 @@ impl Factor {
 
     pub(super) fn some_lines(&self, start: usize, len: usize) -> Self {
         let lines = |it: &Operand| it.clone().narrow(it.axes.len() - 2, start, len);
-        Self { data: lines(&self.data), scales: self.scales.as_ref().map(lines), ..*self }
+        Self { data: lines(&self.data), scales: self.scales.as_ref().map(lines), ..self.clone() }
     }
 
     /// The data and any scales for `values` of the inner axis.

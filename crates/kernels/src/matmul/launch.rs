@@ -27,6 +27,7 @@ pub(super) struct Product {
     epilogue: Program,
     /// Of the output.
     word: u32,
+    normed: bool,
     routing: Option<Routing>,
     addressing: Addressing,
 }
@@ -49,9 +50,9 @@ pub(super) struct Target<'a> {
 }
 
 /// Whether one kernel has room for the epilogue, beside the factors and the output.
-pub(super) fn can_fuse(caps: &Caps, epilogue: &Formula, rank: usize) -> bool {
+pub(super) fn can_fuse(caps: &Caps, epilogue: &Formula, rank: usize, normed: bool) -> bool {
     // The product counts as an input and has no binding, which leaves one for any scales.
-    epilogue.fits_beside(caps, 3, rank + 4)
+    epilogue.fits_beside(caps, 3 + usize::from(normed), rank + 4)
 }
 
 /// Multiplies over `values` of the inner axis, in parts of `span`.
@@ -83,6 +84,7 @@ pub(super) fn launch(
     let mut operands = vec![with_unit(&output), spread(Operand::position("start", 0, starts), &[])];
     operands.extend(factors[0].narrow(&values).map(|input| spread(input, &[1, 3])));
     operands.extend(factors[1].narrow(&values).map(|weights| spread(weights, &[2, 3])));
+    operands.extend(factors[0].norm.iter().map(|norm| spread(norm.weight.clone(), &[])));
     let extras = epilogue.inputs.iter().filter(|input| input.name != PRODUCT);
     operands.extend(extras.map(|extra| spread(with_unit(extra), &[3])));
 
@@ -129,6 +131,10 @@ fn launch_piece(
         let side = usize::from(operand.name != "input");
         let (across, inner) = match operand.name {
             "scales" => (along, own),
+            "norm_weight" => {
+                operand.word = 4;
+                (Axis::UNIT, own)
+            }
             "input" | "weights" => {
                 let lines = [down, along][side];
                 let (across, inner) =
@@ -178,8 +184,10 @@ fn launch_piece(
         launch.param(name, value as u32);
     }
     pass_constants(&mut launch, &epilogue.steps);
+    let normed =
+        factors[0].norm.as_ref().inspect(|it| launch.param("epsilon", it.epsilon)).is_some();
     let routing = routes.map(|routes| routes.describe(&mut launch));
-    let product = Product { input, weights, epilogue: program, word, routing, addressing };
+    let product = Product { input, weights, epilogue: program, word, normed, routing, addressing };
     // An item of a route is at most one tile high, and reads only its own expert's weights.
     let (rows, height) = routes.map_or((rows, height), |routes| {
         let weights = (routes.items() * width * depth) as u64;

@@ -5,6 +5,8 @@ mod batch;
 mod experts;
 mod factor;
 mod launch;
+mod norm;
+mod parts;
 mod routes;
 mod tiles;
 mod variant;
@@ -13,17 +15,16 @@ mod vector;
 pub(crate) use experts::plan_experts;
 pub(crate) use vector::MAX_LINES as MAX_VECTOR_ROWS;
 
-use std::ops::Range;
-
-use lanefold_core::op::{Matmul, Precision, Reduction};
+use lanefold_core::op::{Matmul, Precision};
 use lanefold_core::{DType, Result, Scalar};
 
 use crate::map::{self, Formula};
-use crate::planner::{Axis, Operand, Planner};
-use crate::reduce::reduce;
-use factor::Factor;
-use launch::{PRODUCT, Target};
-use variant::{Problem, Variant};
+use crate::planner::{Operand, Planner};
+use factor::{Factor, Reading};
+use launch::PRODUCT;
+use norm::RmsNorm;
+use parts::{Parts, finish};
+use variant::Problem;
 
 /// Any part of the inner axis starts at a multiple of this, and so at a whole block, word and tile.
 const DEPTH_UNIT: usize = 256;
@@ -31,24 +32,24 @@ const DEPTH_UNIT: usize = 256;
 /// Keeps a lane's loop within the 65,535 trips that llvmpipe allows.
 const MAX_DEPTH: usize = 1 << 16;
 
-/// Partial sums are taken a band of rows at a time, to keep their scratch within this.
-const MAX_PARTIAL_BYTES: u64 = 128 << 20;
-
 pub(crate) fn plan(
     planner: &mut Planner<'_>,
     op: &Matmul,
     mut operands: Vec<Operand>,
 ) -> Result<()> {
-    let names = ["input", "weights", "scales"][..op.factors()].iter().copied();
-    for (operand, name) in operands.iter_mut().zip(names.chain(std::iter::repeat("extra"))) {
-        operand.name = name;
+    for (index, operand) in operands.iter_mut().enumerate() {
+        operand.name = match index {
+            _ if index >= op.factors() => "extra",
+            1 => "weights",
+            _ => operand.name,
+        };
     }
     // A lane reads the epilogue's inputs only where it then stores.
     planner.untangle(&mut operands, |name| name == "extra")?;
-    let mut output = operands.pop().expect("there is an output").written_as("output");
+    let output = operands.pop().expect("there is an output").written_as("output");
     let extras = operands.split_off(op.factors());
     let steps = op.epilogue_steps(extras.iter().map(|extra| extra.dtype))?;
-    let mut epilogue = Formula::new(steps, [vec![product()], extras].concat(), &output.shape());
+    let epilogue = Formula::new(steps, [vec![product()], extras].concat(), &output.shape());
 
     let (dtypes, depth) = ([0, 1].map(|index| operands[index].dtype), operands[0].inner().len);
     if depth == 0 {
@@ -56,6 +57,25 @@ pub(crate) fn plan(
         map::fill(planner, &zero, Scalar::Float(0.0))?;
         return finish(planner, epilogue, &zero, &output);
     }
+    let norm = op.rms_norm().and_then(|epsilon| Some(RmsNorm { weight: operands.pop()?, epsilon }));
+    let precision = op.precision(dtypes[0], dtypes[1]);
+    multiply(planner, op, precision, operands, norm, epilogue, output)
+}
+
+/// `operands` are the input, the weights and any scales.
+fn multiply(
+    planner: &mut Planner<'_>,
+    op: &Matmul,
+    precision: Precision,
+    mut operands: Vec<Operand>,
+    mut norm: Option<RmsNorm>,
+    mut epilogue: Formula,
+    mut output: Operand,
+) -> Result<()> {
+    if let Some(norm) = norm.take_if(|it| !it.fuses(planner, op, &operands, &epilogue, &output)) {
+        operands[0] = norm.apply(planner, &operands[0])?;
+    }
+    let (dtypes, depth) = ([0, 1].map(|index| operands[index].dtype), operands[0].inner().len);
     let (input, weights) = operands.split_first_mut().expect("there is an input");
     *input =
         input.clone().broadcast(&[&output.shape()[..output.axes.len() - 1], &[depth]].concat());
@@ -68,7 +88,7 @@ pub(crate) fn plan(
         let shaped = epilogue.inputs.iter().chain([&output]);
         shaped.map(|it| planner.steps_in_window(it, it.axes[axis])).fold(usize::MAX, usize::min)
     });
-    let mut input = Factor::dense(planner, operands[0].clone(), rows);
+    let mut input = Factor::dense(planner, operands[0].clone(), rows).through(norm);
     let mut weights = match op.format {
         Some(format) => Factor::quantised(operands[1].clone(), format, scales),
         None => Factor::dense(planner, operands[1].clone().transposed(), columns),
@@ -83,103 +103,43 @@ pub(crate) fn plan(
         epilogue.inputs.iter_mut().for_each(|it| *it = it.clone().transposed());
     }
 
+    let may_narrow = dtypes == [DType::F16; 2] || precision == Precision::Fast;
+    let epilogue = op.epilogue().map(|_| epilogue);
+    multiply_factors(planner, [input, weights], depth, may_narrow, epilogue, &output)
+}
+
+fn multiply_factors(
+    planner: &mut Planner<'_>,
+    [input, weights]: [Factor; 2],
+    depth: usize,
+    may_narrow: bool,
+    epilogue: Option<Formula>,
+    output: &Operand,
+) -> Result<()> {
     let reach = [&input, &weights].map(|factor| factor.depth_in_window(planner));
     let reach = reach.into_iter().fold(MAX_DEPTH, usize::min) / DEPTH_UNIT * DEPTH_UNIT;
+    if depth > reach && input.form().reading != Reading::Plain {
+        return Err(
+            planner.unsupported(format!("a sum has {depth} terms, and the limit is {reach}"))
+        );
+    }
     let problem = Problem {
         batch: output.len() / input.lines() / weights.lines(),
         input: input.form(),
         weights: weights.form(),
         depth: depth.min(reach),
-        may_narrow: dtypes == [DType::F16; 2]
-            || op.precision(dtypes[0], dtypes[1]) == Precision::Fast,
+        may_narrow,
     };
     let variant = planner.choose(problem.variants(planner.caps))?;
     let factors = [input.prepare(planner, "input")?, weights.prepare(planner, "weights")?];
 
     let span = problem.depth.div_ceil(variant.splits).next_multiple_of(DEPTH_UNIT);
     let windows = (0..depth).step_by(reach).map(|start| start..depth.min(start + reach));
-    let parts = Parts { variant: &variant, windows: windows.collect(), span };
-    let (height, row_axis) = (factors[0].lines(), output.axes.len() - 2);
-    if parts.count() == 1 && launch::can_fuse(planner.caps, &epilogue, output.axes.len()) {
-        let target = Target { output: output.split(row_axis, height), epilogue, routes: None };
-        return launch::launch(planner, &variant, &factors, 0..depth, span, target);
-    }
-
-    let row_bytes = (output.len() / height) as u64 * parts.count() as u64 * 4;
-    let rows = (MAX_PARTIAL_BYTES / row_bytes / 8).max(1) as usize * 8;
-    for start in (0..height).step_by(rows) {
-        let len = rows.min(height - start);
-        let band = |operand: &Operand| operand.clone().narrow(row_axis, start, len);
-        let mut epilogue = epilogue.clone();
-        epilogue.inputs.iter_mut().for_each(|input| *input = band(input));
-        let factors = [factors[0].some_lines(start, len), factors[1].clone()];
-        let epilogue = op.epilogue().map(|_| epilogue);
-        planner.scoped(|planner| parts.add_up(planner, &factors, epilogue, &band(&output)))?;
-    }
-    Ok(())
+    Parts { variant: &variant, windows: windows.collect(), span }
+        .run(planner, &factors, epilogue, output)
 }
 
 /// Stands for the sums among an epilogue's inputs.
-fn product() -> Operand {
+pub(crate) fn product() -> Operand {
     Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) }
-}
-
-/// The inner axis, in windows that each make a launch, and parts of those that each have sums of their own.
-struct Parts<'a> {
-    variant: &'a Variant,
-    windows: Vec<Range<usize>>,
-    span: usize,
-}
-
-impl Parts<'_> {
-    fn count(&self) -> usize {
-        self.windows.iter().map(|window| window.len().div_ceil(self.span)).sum()
-    }
-
-    /// Multiplies into scratch, and then adds the parts and applies the epilogue.
-    fn add_up(
-        &self,
-        planner: &mut Planner<'_>,
-        factors: &[Factor; 2],
-        epilogue: Option<Formula>,
-        output: &Operand,
-    ) -> Result<()> {
-        let (mut shape, part_axis) = (output.shape(), output.axes.len() - 2);
-        shape.insert(part_axis, self.count());
-        let (partials, mut done) = (planner.temporary(DType::F32, &shape)?, 0);
-        let plain = Formula::new(Matmul::new().epilogue_steps([])?, vec![product()], &[]);
-        for window in &self.windows {
-            let count = window.len().div_ceil(self.span);
-            let output = partials.written_as("output").narrow(part_axis, done, count);
-            let target = Target { output, epilogue: plain.clone(), routes: None };
-            launch::launch(planner, self.variant, factors, window.clone(), self.span, target)?;
-            done += count;
-        }
-
-        let sum_into = |planner: &mut Planner<'_>, sums: &Operand| {
-            let sums = sums.clone().insert(part_axis, Axis::UNIT);
-            reduce(planner, Reduction::Sum, &partials, None, |axis| axis == part_axis, &sums)
-        };
-        let Some(epilogue) = epilogue else { return sum_into(planner, output) };
-        let mut sums = partials.clone();
-        sums.axes.remove(part_axis);
-        if self.count() > 1 {
-            sums = planner.temporary(DType::F32, &output.shape())?;
-            sum_into(planner, &sums)?;
-        }
-        finish(planner, epilogue, &sums, output)
-    }
-}
-
-/// Applies the epilogue as a map of its own.
-fn finish(
-    planner: &mut Planner<'_>,
-    mut epilogue: Formula,
-    sums: &Operand,
-    output: &Operand,
-) -> Result<()> {
-    for input in epilogue.inputs.iter_mut().filter(|input| input.name == PRODUCT) {
-        *input = sums.clone().broadcast(&output.shape());
-    }
-    map::run(planner, epilogue, output)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::DEPTH_UNIT;
-use super::factor::Form;
+use super::factor::{Form, Reading};
 use super::tiles::Tile;
 use super::vector::Vector;
 use crate::Caps;
@@ -67,6 +67,7 @@ impl Problem {
                 (time, (Variant { kernel: Kernel::Tile(tile), splits }, verdict))
             }));
         }
+        tiled.retain(|_| self.input.reading != Reading::Normed);
         tiled.sort_by(|a, b| a.0.total_cmp(&b.0));
 
         let vectors = Vector::all(caps, self).into_iter();

@@ -6,6 +6,7 @@ use std::fmt;
 use lanefold_core::Quant;
 use serde::Serialize;
 
+use super::factor::Reading;
 use super::launch::Product;
 use super::variant::Problem;
 use crate::kernel::Spec;
@@ -82,7 +83,8 @@ impl Vector {
             let fold = Fold::new(caps, Route::preferred(caps, lanes), lanes, 0);
             let vector = Self { lines, columns, pieces, fold };
             if all.iter().all(|(other, _)| *other != vector) {
-                all.push((vector, fold.admit(caps, (lines * columns).div_ceil(4))));
+                let sums = lines * (columns + u32::from(input.reading == Reading::Normed));
+                all.push((vector, fold.admit(caps, sums.div_ceil(4))));
             }
         }
         all

@@ -1,4 +1,4 @@
-//! The network. For one token a layer is nine dispatches, and a tenth where attention splits its keys.
+//! The network. For one token a layer is seven dispatches, and an eighth where attention splits its keys.
 
 use lanefold::op::Precision;
 use lanefold::{DType, Device, Tensor};
@@ -76,12 +76,11 @@ impl Llama {
 
     /// Puts `tokens` in the cache, whose length counts them already, and gives the logits after the last `kept`.
     pub(super) fn forward(&self, tokens: &Tensor, cache: &Cache, kept: usize) -> Result<Tensor> {
-        let Config { heads, kv_heads, head_size, epsilon, ref rotary, .. } = self.config;
+        let Config { heads, kv_heads, head_size, ref rotary, .. } = self.config;
         let (Cache { length, tables: [cos, sin], .. }, count) = (cache, tokens.len());
         let mut x = self.embedding.index_select(tokens, DType::F32)?;
         for (index, (layer, [keys, values])) in self.layers.iter().zip(&cache.layers).enumerate() {
-            let normed = x.rms_norm(&layer.attention_norm, epsilon)?;
-            let packed = self.project(&normed, &layer.query_key_value)?;
+            let packed = self.project(&x, &layer.attention_norm, &layer.query_key_value)?;
             let packed = packed.reshape(&[1, count, heads + 2 * kv_heads, head_size])?;
             let mut query = packed.rope_append(cos, sin, length, rotary.pairing, [keys, values])?;
             if index + 1 == self.layers.len() {
@@ -93,22 +92,27 @@ impl Llama {
             let mixed = attention.precision(self.precision()).run()?.squeeze(0)?.flatten(1, 2)?;
             self.add_projection(&x, &mixed, &layer.attention_output)?;
 
-            let normed = x.rms_norm(&layer.feed_forward_norm, epsilon)?;
-            let gated = self.project(&normed, &layer.gate_up)?.swiglu_halves(None)?;
-            self.add_projection(&x, &gated, &layer.down)?;
+            let halves = self.project(&x, &layer.feed_forward_norm, &layer.gate_up)?;
+            self.add_projection(&x, &halves.swiglu_halves(None)?, &layer.down)?;
         }
-        self.project(&x.rms_norm(&self.norm, epsilon)?, std::slice::from_ref(&self.output))
+        self.project(&x, &self.norm, std::slice::from_ref(&self.output))
     }
 
     fn precision(&self) -> Precision {
         if self.dtype == DType::F32 { Precision::Exact } else { Precision::Fast }
     }
 
-    /// The products of `input` with each of `weights`, side by side.
-    fn project(&self, input: &Tensor, weights: &[Weight]) -> Result<Tensor> {
+    /// The products of the norm of `x` with each of `weights`, side by side.
+    fn project(&self, x: &Tensor, norm: &Tensor, weights: &[Weight]) -> Result<Tensor> {
+        let epsilon = self.config.epsilon;
         if let [weight] = weights {
-            return weight.linear(input, None).precision(self.precision()).run();
+            return weight
+                .linear(x, None)
+                .rms_norm(norm, epsilon)
+                .precision(self.precision())
+                .run();
         }
+        let input = &x.rms_norm(norm, epsilon)?;
         let widths: Vec<_> = weights.iter().map(Weight::rows).collect();
         let shape = [input.dim(0)?, widths.iter().sum()];
         let output = Tensor::empty(input.device(), input.dtype(), &shape)?;
