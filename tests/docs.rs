@@ -7,6 +7,9 @@ struct Engram;
 #[doc = include_str!("../docs/generation.md")]
 struct Generation;
 
+#[doc = include_str!("../docs/integrating.md")]
+struct Integrating;
+
 #[doc = include_str!("../docs/models.md")]
 struct Models;
 

@@ -10,6 +10,7 @@ Needs torch, numpy, safetensors, gguf and transformers.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -439,6 +440,54 @@ def convolutions(dtype: torch.dtype) -> None:
     case("causal_conv", dtype, inputs, conv, outputs, dilation=2, activation="silu")
 
 
+def channels_last(compute: Any) -> Any:
+    def turned(*operands: Tensor) -> Tensor:
+        return compute(*(x.movedim(-1, 1) if x.dim() > 1 else x for x in operands)).movedim(1, -1)
+
+    return turned
+
+
+def images(dtype: torch.dtype) -> None:
+    def call(op: str, inputs: dict[str, Tensor], compute: Any, **attrs: Any) -> None:
+        case(op, dtype, inputs, channels_last(compute), **attrs)
+
+    def uneven(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return F.conv2d(F.pad(x, [0, 2, 1, 0]), weight, bias, (2, 1), 0, (1, 2), 2).relu()
+
+    def transposed(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        by_input = weight.unflatten(0, (2, 3)).transpose(1, 2).flatten(0, 1)
+        return F.conv_transpose2d(x, by_input, bias, (2, 3), (1, 0), (1, 2), 2, (1, 2))
+
+    image, line = {"input": random(dtype, 2, 5, 6, 4)}, {"input": random(dtype, 1, 9, 2)}
+    filters = {"weight": random(dtype, 6, 3, 2, 2), "bias": random(dtype, 6)}
+    common = {"groups": 2, "dilation": [1, 2], "padding": [1, 0]}
+    after = {"stride": [2, 1], "padding_after": [0, 2], "activation": "relu"}
+    call("conv", image | filters, uneven, **common, **after)
+    spread = {"stride": [2, 3], "output_padding": [1, 2]}
+    call("conv_transpose", image | filters, transposed, **common, **spread)
+    taps = {"weight": random(dtype, 3, 4, 2)}
+    call("conv", line | taps, lambda x, w: F.conv1d(x, w, None, 2, 1), stride=2, padding=1)
+
+    window = {"size": 3, "stride": 2, "padding": 1, "ceil": True}
+    call("max_pool", image, lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True), **window)
+    spikes = {"input": spiked(dtype, 1, 9, 2)}
+    call("max_pool", spikes, lambda x: F.max_pool1d(x, 2, 1, 0, 3), size=2, dilation=3)
+    for flag in (False, True):
+        average = partial(F.avg_pool2d, kernel_size=3, stride=2, padding=1, ceil_mode=True)
+        average = partial(average, count_include_pad=flag)
+        call("avg_pool", image, average, **window, count_padding=flag)
+        blend = partial(F.interpolate, size=(3, 11), mode="bilinear", align_corners=flag)
+        call("resize_bilinear", image, blend, size=[3, 11], align_corners=flag)
+
+
+def nearest(dtype: torch.dtype) -> None:
+    def resize(x: Tensor) -> Tensor:
+        return F.interpolate(x.double(), (7, 3)).to(x.dtype)
+
+    inputs = {"input": random(dtype, 1, 3, 5, 2)}
+    case("resize_nearest", dtype, inputs, channels_last(resize), size=[7, 3])
+
+
 def hashes(dtype: torch.dtype) -> None:
     def hashed(ids: Tensor, multipliers: Tensor, sizes: Tensor, *rest: Tensor) -> list[Tensor]:
         past, offsets, eos, segments = rest or (torch.full_like(ids[:, :2], 7), 0, 7, ids * 0)
@@ -676,6 +725,9 @@ def main():
     quantised("mxfp8")
     for dtype in FLOATS:
         normed_matmuls(dtype)
+        images(dtype)
+    for dtype in ALL:
+        nearest(dtype)
     path = Path(__file__).with_name("pytorch.safetensors")
     save_file(dict(stored.values()), path, {"cases": "\n".join(listing)})
     print(f"{len(listing)} cases from PyTorch {torch.__version__}, in {path.stat().st_size} bytes")

@@ -1,8 +1,10 @@
 //! Tests that cross crates. They run on the best adapter, and fail if there is none.
 
 mod conformance;
+mod custom;
 mod errors;
 mod gate;
+mod interop;
 mod lanes;
 mod layouts;
 mod matrices;

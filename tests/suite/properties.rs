@@ -1,7 +1,7 @@
 //! Random calls of every op, in random layouts, against the CPU reference.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use lanefold::{DType, Device, Op, Profile, Quant};
 use lanefold_conformance::{Case, Entry, Operand, Outcome, entries, example};
@@ -73,7 +73,8 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
         ("matmul", _) => 2..=4,
         (_, "expert_matmul") => 2..=3,
         ("hash", _) | (_, "unpack") => 2..=2,
-        ("sequence" | "conv", _) => 3..=3,
+        ("sequence" | "causal", _) => 3..=3,
+        ("conv", _) => 3..=4,
         ("map" | "reduce" | "random", _) => 0..=5,
         _ => 1..=4,
     };
@@ -85,6 +86,11 @@ fn shape(entry: &Entry) -> impl Strategy<Value = Vec<usize>> + use<> {
     ];
     if matches!(entry.family(), "matmul" | "attention") || entry.name() == "expert_matmul" {
         return product_shape(entry, ranks).boxed();
+    }
+    if entry.family() == "conv" {
+        let channels = select(&[1, 2, 3, 4, 6, 8, 16, 24][..]);
+        let shapes = (collection::vec(1..10_usize, ranks.start() - 1..*ranks.end()), channels);
+        return shapes.prop_map(|(leading, channels)| [leading, vec![channels]].concat()).boxed();
     }
     let axes = collection::vec(1..6_usize, ranks);
     (axes, long, option::of(any::<Index>()))
@@ -161,7 +167,15 @@ fn attribute(op: &str, name: &str, shape: &[usize]) -> Option<BoxedStrategy<Stri
         values.prop_map(|values| format!("{values:?}")).boxed()
     }
     let (rank, longest) = (shape.len(), shape.iter().copied().max().unwrap_or(1));
+    let spatial =
+        |values: Range<usize>| list(collection::vec(values, 1..=rank.saturating_sub(2).max(1)));
     Some(match name {
+        "stride" => spatial(1..4),
+        "dilation" if op != "causal_conv" => spatial(1..3),
+        "padding" | "padding_after" | "output_padding" => spatial(0..3),
+        "size" => spatial(if op.starts_with("resize") { 0..20 } else { 1..4 }),
+        "groups" => text(select(vec![2, shape[rank - 1]])),
+        "ceil" | "count_padding" | "align_corners" => text(any::<bool>()),
         "axis" => text(-(rank as isize)..rank.max(1) as isize),
         "axes" => list(subsequence((0..rank).collect::<Vec<_>>(), 0..=rank)),
         "before" | "after" => list(collection::vec(0..4_usize, rank)),
@@ -321,11 +335,11 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(32))]
+    #![proptest_config(seeded(48))]
 
     #[test]
     fn any_variant_of_a_product_agrees_in_any_layout(
-        case in prop_oneof![case_of("matmul"), case_of("attention")],
+        case in prop_oneof![case_of("matmul"), case_of("attention"), case_of("conv")],
         profile in select(Profile::ALL),
         forced in any::<Index>(),
     ) {

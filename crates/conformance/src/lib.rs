@@ -23,6 +23,7 @@ mod table;
 mod trial;
 
 mod attention;
+mod causal;
 mod conv;
 mod engram;
 mod experts;

@@ -6,8 +6,8 @@ use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
 use crate::{Case, Operand};
 use crate::{
-    attention, conv, engram, experts, hash, index, join, map, matmul, norm, random, reduce, rope,
-    sample, search, sequence, softmax, sort,
+    attention, causal, conv, engram, experts, hash, index, join, map, matmul, norm, random, reduce,
+    rope, sample, search, sequence, softmax, sort,
 };
 
 const FAMILIES: &[Family] = &[
@@ -28,6 +28,7 @@ const FAMILIES: &[Family] = &[
     search::FAMILY,
     engram::FAMILY,
     hash::FAMILY,
+    causal::FAMILY,
     conv::FAMILY,
 ];
 

@@ -11,6 +11,7 @@ fn shape_for(entry: &Entry) -> &'static [usize] {
         "rope" | "attention" | "engram_gate" | "engram_gate_backward" => &[1, 1, 1, 2],
         "rope_append" => &[1, 1, 3, 2],
         "pool_first" | "pool_mean" | "pack" | "causal_conv" => &[1, 1, 2],
+        _ if entry.family() == "conv" => &[1, 1, 2],
         _ => &[1, 2],
     }
 }

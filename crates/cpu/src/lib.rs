@@ -4,6 +4,7 @@
 
 mod attention;
 mod backend;
+mod causal;
 mod conv;
 mod engram;
 mod experts;
@@ -72,7 +73,10 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::EngramGate(gate) => return engram::gate(gate, inputs),
         Op::EngramGateBackward(backward) => return engram::backward(backward, inputs),
         Op::NgramHash(hash) => return hash::hash(hash, inputs, &outputs),
-        Op::CausalConv(conv) => return conv::conv(conv, inputs, &outputs),
+        Op::CausalConv(conv) => return causal::conv(conv, inputs, &outputs),
+        Op::Conv(conv) => conv::conv(conv, inputs, output),
+        Op::Pooling(pooling) => conv::pool(pooling, &inputs[0], output),
+        Op::Resize(resize) => conv::resize(resize, &inputs[0], output),
         _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
     };
     Ok(vec![result?])

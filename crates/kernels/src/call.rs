@@ -3,8 +3,8 @@ use lanefold_core::{Desc, Op, Result, View};
 use crate::planner::{Operand, Pick, Planner};
 use crate::{Caps, Fault, Plan, Source};
 use crate::{
-    attention, conv, engram, experts, hash, index, join, map, matmul, norm, quant, random, reduce,
-    rope, sample, search, sequence, softmax, sort,
+    attention, causal, conv, custom, engram, experts, hash, index, join, map, matmul, norm, quant,
+    random, reduce, rope, sample, search, sequence, softmax, sort,
 };
 
 /// An op with the layouts of its operands, and which of them share a buffer.
@@ -127,7 +127,11 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::EngramGate(op) => engram::plan_gate(planner, op, operands),
         Op::EngramGateBackward(op) => engram::plan_backward(planner, op, operands),
         Op::NgramHash(op) => hash::plan(planner, op, operands),
-        Op::CausalConv(op) => conv::plan(planner, op, operands),
+        Op::CausalConv(op) => causal::plan(planner, op, operands),
+        Op::Conv(op) => conv::plan(planner, op, operands),
+        Op::Pooling(op) => conv::plan_pooling(planner, op, operands),
+        Op::Resize(op) => conv::plan_resize(planner, op, operands),
+        Op::Custom(op) => custom::plan(planner, op, operands),
         _ => Err(planner.unsupported("there is no GPU kernel for it")),
     }
 }

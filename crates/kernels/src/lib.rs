@@ -21,7 +21,9 @@
 mod attention;
 mod call;
 mod caps;
+mod causal;
 mod conv;
+mod custom;
 mod engram;
 mod experts;
 mod fault;

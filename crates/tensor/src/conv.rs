@@ -1,57 +1,68 @@
-use crate::op::CausalConv;
-use crate::{Result, Tensor};
+use crate::op::{Conv, Pooling, PoolingKind, Resize, ResizeKind, Window};
+use crate::{Error, Expr, Op, Result, Tensor};
 
-/// # Causal convolution
+/// # Convolution, pooling and resizing
+///
+/// Images have their channels last: `[B, H, W, C]`, or in one dimension `[B, W, C]`. For PyTorch's order,
+/// pass `permute([0, 2, 3, 1])` of the input and of the weight.
 ///
 /// ```
-/// use lanefold::{Device, Tensor, op::CausalConv};
+/// use lanefold::op::{Conv, ResizeKind, Window};
+/// use lanefold::{DType, Device, Tensor};
 ///
-/// let device = Device::cpu();
-/// let x = Tensor::from_slice(&device, &[1, 3, 1], &[1.0, 2.0, 3.0])?;
-/// let weight = Tensor::from_slice(&device, &[1, 1, 2], &[10.0, 1.0])?;
+/// let image = Tensor::arange(&Device::cpu(), DType::F32, 0, 4)?.reshape(&[1, 2, 2, 1])?;
+/// let edge = Tensor::from_slice(&Device::cpu(), &[1, 1, 2, 1], &[-1.0, 1.0])?;
+/// let padded = Conv::new(Window::new().with_uneven_padding(&[0, 1], &[0]));
+/// assert_eq!(image.conv(&edge, None, padded)?.to_vec::<f32>()?, [0.0, 1.0, 2.0, 1.0]);
 ///
-/// let (output, state) = x.causal_conv(&weight, None, None, CausalConv::new())?;
-/// assert_eq!(output.to_vec::<f32>()?, [1.0, 12.0, 23.0]);
-/// let (output, _) = x.causal_conv(&weight, None, &state, CausalConv::new())?;
-/// assert_eq!(output.to_vec::<f32>()?, [31.0, 12.0, 23.0]);
+/// let large = image.resize(&[4, 4], ResizeKind::Nearest)?;
+/// let halve = Window::new().with_stride(&[2]);
+/// assert_eq!(large.max_pool(&[2], halve)?.to_vec::<f32>()?, [0.0, 1.0, 2.0, 3.0]);
 /// # Ok::<(), lanefold::Error>(())
 /// ```
 impl Tensor {
-    /// The output, and the `past_state` of the next call. [`CausalConv`] gives the formula and the shapes.
-    pub fn causal_conv<'a>(
+    /// A convolution or its transpose, plus a bias for each output channel. [`Conv`] gives the shapes.
+    ///
+    /// For an epilogue of your own, pass the op to [`Tensor::apply`].
+    #[doc(alias = "conv1d", alias = "conv2d", alias = "conv_transpose2d")]
+    pub fn conv<'a>(
         &self,
         weight: &Self,
         bias: impl Into<Option<&'a Self>>,
-        past_state: impl Into<Option<&'a Self>>,
-        conv: CausalConv,
-    ) -> Result<(Self, Self)> {
-        let (conv, inputs) = self.conv(weight, bias.into(), past_state.into(), conv);
-        Self::apply_two(conv, &inputs)
+        conv: Conv,
+    ) -> Result<Self> {
+        match bias.into() {
+            None => Self::apply_one(conv, &[self, weight]),
+            Some(_) if conv.epilogue().is_some() => {
+                Err(Error::argument(Op::from(conv).name(), "bias", "cannot go beside an epilogue"))
+            }
+            Some(bias) => {
+                let biased = conv.with_epilogue(Expr::input(0) + Expr::input(1), &["bias"]);
+                Self::apply_one(biased, &[self, weight, bias])
+            }
+        }
     }
 
-    /// [`Tensor::causal_conv`] into `output` and `present_state`, which may be the `past_state`.
-    pub fn causal_conv_into<'a>(
-        &self,
-        weight: &Self,
-        bias: impl Into<Option<&'a Self>>,
-        past_state: impl Into<Option<&'a Self>>,
-        conv: CausalConv,
-        output: &Self,
-        present_state: &Self,
-    ) -> Result<()> {
-        let (conv, inputs) = self.conv(weight, bias.into(), past_state.into(), conv);
-        Self::apply_into(&conv.into(), &inputs, &[output, present_state])
+    /// The greatest of each window of `size` taps.
+    #[doc(alias = "max_pool2d")]
+    pub fn max_pool(&self, size: &[usize], window: Window) -> Result<Self> {
+        self.pool(Pooling::new(PoolingKind::Max, size, window))
     }
 
-    /// The op that takes just these operands, and its inputs.
-    fn conv<'a>(
-        &'a self,
-        weight: &'a Self,
-        bias: Option<&'a Self>,
-        past_state: Option<&'a Self>,
-        mut conv: CausalConv,
-    ) -> (CausalConv, Vec<&'a Self>) {
-        (conv.bias, conv.past_state) = (bias.is_some(), past_state.is_some());
-        (conv, [self, weight].into_iter().chain(bias).chain(past_state).collect())
+    /// The mean of each window of `size` taps, with padding counted as zeros.
+    #[doc(alias = "avg_pool2d")]
+    pub fn avg_pool(&self, size: &[usize], window: Window) -> Result<Self> {
+        self.pool(Pooling::new(PoolingKind::Average, size, window))
+    }
+
+    /// A pooling with any of its options.
+    pub fn pool(&self, pooling: Pooling) -> Result<Self> {
+        Self::apply_one(pooling, &[self])
+    }
+
+    /// Resamples the spatial axes to `size`.
+    #[doc(alias = "interpolate", alias = "upsample")]
+    pub fn resize(&self, size: &[usize], kind: ResizeKind) -> Result<Self> {
+        Self::apply_one(Resize::new(kind, size), &[self])
     }
 }

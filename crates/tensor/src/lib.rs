@@ -20,6 +20,7 @@
 mod apply;
 mod attention;
 mod axes;
+mod causal;
 mod conv;
 mod device;
 mod display;
@@ -58,9 +59,12 @@ pub use half::{bf16, f16};
 pub use hash::NgramHashBuilder;
 pub use kv_cache::KvCache;
 pub use lanefold_core::op::Expr;
-pub use lanefold_core::{Array, Backend, DType, Error, Op, Quant, Readback, Result, Scalar, op};
+pub use lanefold_core::{
+    Array, Backend, Buffer, DType, Desc, Error, Layout, Op, Quant, Readback, Result, Scalar, View,
+    op,
+};
 #[cfg(feature = "gpu")]
-pub use lanefold_wgpu::{Gpu, GpuOptions, Profile};
+pub use lanefold_wgpu::{Gpu, GpuOptions, Profile, interop};
 pub use map::Operand;
 pub use matmul::{MatmulBuilder, Weight};
 pub use quant::QTensor;

@@ -29,6 +29,10 @@ pub enum AdapterKind {
 }
 
 impl Adapter {
+    pub(crate) fn new(raw: wgpu::Adapter) -> Self {
+        Self { info: raw.get_info(), raw }
+    }
+
     /// The name that the driver gives.
     pub fn name(&self) -> &str {
         &self.info.name
@@ -86,11 +90,7 @@ async fn enumerate(apis: &[Apis]) -> Vec<Adapter> {
     let computes = |raw: &wgpu::Adapter| {
         raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
     };
-    let mut adapters: Vec<_> = found
-        .into_iter()
-        .filter(computes)
-        .map(|raw| Adapter { info: raw.get_info(), raw })
-        .collect();
+    let mut adapters: Vec<_> = found.into_iter().filter(computes).map(Adapter::new).collect();
     adapters.sort_by_key(Adapter::rank);
     adapters
 }

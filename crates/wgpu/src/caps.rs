@@ -4,8 +4,12 @@ use lanefold_kernels::{Caps, MAX_PARAM_BYTES, SubgroupSizes};
 use wgpu::{CooperativeScalarType, Features};
 
 pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
-    let (info, features, limits) = (adapter.get_info(), adapter.features(), adapter.limits());
-    let mut caps = Caps::baseline();
+    enabled(adapter, adapter.features(), adapter.limits())
+}
+
+/// Those of a device that has these of the adapter's features and limits.
+pub(crate) fn enabled(adapter: &wgpu::Adapter, features: Features, limits: wgpu::Limits) -> Caps {
+    let (info, mut caps) = (adapter.get_info(), Caps::baseline());
     // DX12 drivers may run wider waves than the maximum that they report.
     let widest = if info.backend == wgpu::Backend::Dx12 { 128 } else { info.subgroup_max_size };
     caps.subgroups = SubgroupSizes::new(info.subgroup_min_size, widest)
@@ -22,7 +26,9 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
         .filter(|shape| shape.cr_type == CooperativeScalarType::F32)
         .map(|shape| shape.m_size)
         .max()
-        .filter(|_| features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX));
+        .filter(|_| {
+            features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16)
+        });
     if features.contains(Features::IMMEDIATES) {
         caps.immediate_bytes = limits.max_immediate_size.min(MAX_PARAM_BYTES as u32);
     }

@@ -40,15 +40,20 @@ impl Deref for Context {
 
 impl Context {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let failure = Arc::new(OnceLock::new());
-        let (refused, lost) = (Arc::clone(&failure), Arc::clone(&failure));
-        device.on_uncaptured_error(Arc::new(move |error| {
+        let context = Self::guest(device, queue);
+        let (refused, lost) = (Arc::clone(&context.failure), Arc::clone(&context.failure));
+        context.device.on_uncaptured_error(Arc::new(move |error| {
             refused.get_or_init(|| Error::Device(format!("the GPU refused some work: {error}")));
         }));
-        device.set_device_lost_callback(move |reason, message| {
+        context.device.set_device_lost_callback(move |reason, message| {
             lost.get_or_init(|| Error::Device(format!("the GPU was lost ({reason:?}): {message}")));
         });
-        Self { open: Arc::new(Open(Some(Handles { queue, device }))), failure }
+        context
+    }
+
+    /// On an application's device, whose handlers stay its own.
+    pub(crate) fn guest(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self { open: Arc::new(Open(Some(Handles { queue, device }))), failure: Arc::default() }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -40,7 +40,7 @@ pub struct Gpu {
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
     pub(crate) faults: Arc<Faults>,
-    memory: Arc<Memory>,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) poller: Arc<Poller>,
     pub(crate) context: Context,
 }
@@ -52,7 +52,15 @@ impl Gpu {
         let opened = driver::exclusively(|| adapter.raw.request_device(&request)).await;
         let (device, queue) =
             opened.map_err(|error| Error::Device(format!("cannot open {adapter}: {error}")))?;
-        let context = Context::new(device, queue);
+        Self::on(Context::new(device, queue), adapter, caps, options)
+    }
+
+    pub(crate) fn on(
+        context: Context,
+        adapter: Adapter,
+        caps: Caps,
+        options: &GpuOptions,
+    ) -> Result<Self> {
         // A batch's traffic takes a fraction of a second on the slowest GPU of each kind, well within a
         // display watchdog's patience. No API tells how much memory there is to leave idle.
         let (max_batch_traffic, max_idle_bytes) = match adapter.kind() {

@@ -23,6 +23,7 @@ mod dispatch;
 mod driver;
 mod faults;
 mod gpu;
+pub mod interop;
 mod memory;
 mod options;
 mod pipelines;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lanefold_core::{Error, Result};
 use lanefold_kernels::BUFFER_PADDING;
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 
 use crate::CacheStats;
 use crate::bind_groups::BindGroups;
@@ -26,6 +27,14 @@ pub(crate) struct Block {
     pub size: u64,
     /// The last batch of the stream to use it, under this owner or an earlier one.
     pub last_batch: AtomicU64,
+}
+
+impl Block {
+    /// Fails if it is an application's buffer, and lacks a usage.
+    pub(crate) fn allowing(&self, usage: wgpu::BufferUsages) -> Result<&Self> {
+        let lacking = || Error::Invalid(format!("the wrapped buffer was not made with {usage:?}"));
+        self.raw.usage().contains(usage).then_some(self).ok_or_else(lacking)
+    }
 }
 
 /// The payload of a [`Buffer`](lanefold_core::Buffer): a block that goes back to its pool when dropped.
@@ -56,6 +65,8 @@ struct Pool {
     /// Longest idle first.
     idle: VecDeque<Arc<Block>>,
     idle_bytes: u64,
+    /// Those in use that an application holds too, and that so never become idle.
+    shared: FxHashSet<wgpu::Buffer>,
     stats: CacheStats,
 }
 
@@ -94,16 +105,34 @@ impl Memory {
         use wgpu::BufferUsages as Usage;
         let raw =
             create_buffer(&self.context, size, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
+        Ok(self.block_of(raw))
+    }
+
+    fn block_of(&self, raw: wgpu::Buffer) -> Arc<Block> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        Ok(Arc::new(Block { id, raw, size, last_batch: AtomicU64::new(0) }))
+        Arc::new(Block { id, size: raw.size(), raw, last_batch: AtomicU64::new(0) })
+    }
+
+    /// A lease on an application's buffer.
+    pub(crate) fn borrow(self: &Arc<Self>, raw: &wgpu::Buffer) -> Result<Lease> {
+        if !self.pool.lock().shared.insert(raw.clone()) {
+            return Err(Error::Invalid(
+                "the buffer is wrapped already, or is an export that is in use".into(),
+            ));
+        }
+        Ok(Lease { block: self.block_of(raw.clone()), memory: Arc::clone(self) })
+    }
+
+    pub(crate) fn lend(&self, block: &Block) {
+        self.pool.lock().shared.insert(block.raw.clone());
     }
 
     fn take_back(&self, block: Arc<Block>) {
-        // It would push every other block out of the pool, and then follow them.
-        if block.size > self.max_idle_bytes {
+        let mut pool = self.pool.lock();
+        // One that large would push every other block out of the pool, and then follow them.
+        if pool.shared.remove(&block.raw) || block.size > self.max_idle_bytes {
             return self.bind_groups.lock().forget(block.id);
         }
-        let mut pool = self.pool.lock();
         pool.idle_bytes += block.size;
         pool.idle.push_back(block);
         self.trim(&mut pool, self.max_idle_bytes);

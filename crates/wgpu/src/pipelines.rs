@@ -37,9 +37,10 @@ impl Pipelines {
         tracing::debug!("compiling {kernel:?}");
         let wgsl = kernel.wgsl()?;
         let compiled = context.attempt(|device| compile(device, launch, wgsl));
-        let pipeline = compiled
-            .map(Arc::new)
-            .map_err(|error| Error::Device(format!("cannot compile {}: {error}", kernel.name())))?;
+        let pipeline = compiled.map(Arc::new).map_err(|error| match kernel.is_custom() {
+            true => Error::Invalid(format!("cannot compile the custom kernel: {error}")),
+            false => Error::Device(format!("cannot compile {}: {error}", kernel.name())),
+        })?;
         self.0.lock().entries.put(kernel.clone(), Arc::clone(&pipeline));
         Ok(pipeline)
     }
@@ -94,11 +95,15 @@ fn compile(device: &wgpu::Device, launch: &Launch, wgsl: String) -> Pipeline {
 
     let source =
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
-    #[allow(unsafe_code)]
-    // SAFETY: the shader is one of Lanefold's own, whose loops are finite and whose divisors are not zero.
-    // It checks each index that it reads from a tensor, and touches only the words of views, which lie inside their buffers and the planned windows.
-    let module = unsafe {
-        device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked())
+    let is_custom = launch.kernel().is_custom();
+    let module = match is_custom {
+        true => device.create_shader_module(source),
+        #[allow(unsafe_code)]
+        // SAFETY: the shader is one of Lanefold's own, whose loops are finite and whose divisors are not zero.
+        // It checks each index that it reads from a tensor, and touches only the words of views, which lie inside their buffers and the planned windows.
+        false => unsafe {
+            device.create_shader_module_trusted(source, wgpu::ShaderRuntimeChecks::unchecked())
+        },
     };
     let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
@@ -106,7 +111,7 @@ fn compile(device: &wgpu::Device, launch: &Launch, wgsl: String) -> Pipeline {
         module: &module,
         entry_point: Some("main"),
         compilation_options: wgpu::PipelineCompilationOptions {
-            zero_initialize_workgroup_memory: false,
+            zero_initialize_workgroup_memory: is_custom,
             ..Default::default()
         },
         cache: None,

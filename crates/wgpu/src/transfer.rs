@@ -42,7 +42,7 @@ impl Download {
 
 impl Gpu {
     pub(crate) fn upload(&self, dst: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        let block = self.block(dst)?;
+        let block = self.block(dst)?.allowing(wgpu::BufferUsages::COPY_DST)?;
         let end = offset.saturating_add(data.len() as u64);
         dst.check_range(&(offset..end))?;
 
@@ -69,7 +69,7 @@ impl Gpu {
     }
 
     pub(crate) fn download(&self, src: &Buffer, range: Range<u64>) -> Result<Readback> {
-        let block = self.block(src)?;
+        let block = self.block(src)?.allowing(wgpu::BufferUsages::COPY_SRC)?;
         src.check_range(&range)?;
         if range.is_empty() {
             return Ok(self.finish()?.and_then(|()| Ok(Vec::new())));

@@ -2,6 +2,7 @@ mod attention;
 mod copy;
 mod data;
 mod engram;
+mod images;
 mod matmul;
 mod models;
 mod report;

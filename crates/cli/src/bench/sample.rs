@@ -44,6 +44,12 @@ impl Sample {
             Check::Slices(axis) | Check::FirstSlices { axis, .. } => {
                 spread(axis).map(|slice| Self::sliced(workload, operands, Some(slice))).collect()
             }
+            Check::Images => [0, workload.outputs[0].shape()[0] - 1]
+                .map(|start| {
+                    Self::sliced(workload, operands, Some(Slice { axis: 0, start, len: 1 }))
+                })
+                .into_iter()
+                .collect(),
             Check::PickedRows => spread(0).map(|rows| Self::picked(operands, rows)).collect(),
             Check::Parts(cut) => thread::scope(|scope| {
                 // Even a part can be millions of elements, and the GPU waits meanwhile.

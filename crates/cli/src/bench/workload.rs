@@ -53,6 +53,8 @@ pub(super) enum Check {
         axis: usize,
         outputs: usize,
     },
+    /// The first and the last image of a batch.
+    Images,
     /// A few rows, each of which is the row of the first input that the second picks.
     PickedRows,
     /// Three smaller calls.
@@ -107,6 +109,7 @@ impl Workload {
         let dtype = |index: usize| self.inputs[index].desc.dtype();
         let precision = match &self.op {
             Op::Matmul(op) => op.precision(dtype(0), dtype(1)),
+            Op::Conv(op) => op.precision(dtype(0), dtype(1)),
             Op::Attention(op) => op.precision(dtype(0), dtype(1)),
             _ => return None,
         };

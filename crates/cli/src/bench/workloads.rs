@@ -8,7 +8,7 @@ use lanefold_core::Quant;
 use super::data::Data;
 use super::shape::Shape;
 use super::workload::{Check, Input, Storage, Workload, bytes};
-use super::{engram, serving};
+use super::{engram, images, serving};
 
 const ROWS: usize = 16384;
 const WIDTH: usize = 4096;
@@ -25,6 +25,7 @@ pub(super) fn all(shrink: usize) -> anyhow::Result<Vec<Workload>> {
     }
     workloads.extend(others(rows)?);
     workloads.extend(sequences(512_usize.div_ceil(shrink))?);
+    workloads.extend(images::all(shrink)?);
     for name in products().into_iter().chain(serving::names()) {
         workloads.push(name.parse::<Shape>()?.shrunk(shrink)?.workload()?);
     }

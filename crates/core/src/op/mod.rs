@@ -4,7 +4,9 @@
 
 mod attention;
 mod attrs;
+mod causal;
 mod conv;
+mod custom;
 mod engram;
 mod epilogue;
 mod experts;
@@ -27,7 +29,9 @@ mod softmax;
 mod sort;
 
 pub use attention::Attention;
-pub use conv::CausalConv;
+pub use causal::CausalConv;
+pub use conv::{Conv, Pooling, PoolingKind, Resize, ResizeKind, Sampling, Slide, Window};
+pub use custom::{Custom, ShapeRule};
 pub use engram::{EngramGate, EngramGateBackward, GateZero};
 pub use experts::{Accumulate, ExpertMatmul};
 pub use hash::NgramHash;
@@ -107,7 +111,11 @@ ops!(
     EngramGate,
     EngramGateBackward,
     NgramHash,
-    CausalConv
+    CausalConv,
+    Conv,
+    Pooling,
+    Resize,
+    Custom
 );
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";
@@ -133,6 +141,7 @@ const FAMILIES: &[&[(&str, Parser)]] = &[
     search::PARSERS,
     engram::PARSERS,
     hash::PARSERS,
+    causal::PARSERS,
     conv::PARSERS,
 ];
 

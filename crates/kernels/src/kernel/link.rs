@@ -6,12 +6,27 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Both sources are indented, so that only their declarations touch the left margin.
 pub(super) fn link(kernel: &str, library: &str) -> String {
-    let declarations: Vec<_> = declarations(kernel).chain(declarations(library)).collect();
+    keep_reached(&declarations(kernel).chain(declarations(library)).collect::<Vec<_>>(), 0)
+}
+
+/// The same for a kernel in any style, none of which is dropped. Its own functions hide the library's.
+pub(super) fn link_whole(kernel: &str, library: &str) -> String {
+    let words: Vec<_> = identifiers(kernel).collect();
+    let is_hidden = |text: &&str| {
+        let head: Vec<_> = identifiers(text).take(2).collect();
+        words.windows(2).any(|pair| pair == head)
+    };
+    let library = declarations(library).filter(|text| !is_hidden(text));
+    keep_reached(&Vec::from_iter([kernel].into_iter().chain(library)), 1)
+}
+
+/// Keeps the first `roots` declarations whatever they are.
+fn keep_reached(declarations: &[&str], roots: usize) -> String {
     let (mut by_name, mut pending) = (FxHashMap::default(), Vec::new());
     for (index, text) in declarations.iter().enumerate() {
         let mut words = identifiers(text);
         match (words.next(), words.next()) {
-            (Some("fn" | "alias" | "const" | "struct"), Some(name)) => {
+            (Some("fn" | "alias" | "const" | "struct"), Some(name)) if index >= roots => {
                 by_name.entry(name).or_insert(index);
             }
             // Directives, variables and the entry point.

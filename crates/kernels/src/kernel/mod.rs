@@ -20,6 +20,11 @@ use serde::Serialize;
 pub(crate) trait Spec: Serialize + Hash + Eq + Debug + Send + Sync + 'static {
     /// The path under `templates/`, without its extension.
     const TEMPLATE: &str;
+
+    /// A programmer's own template, which is rendered in place of that one and may call its macros.
+    fn guest(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 trait AnySpec: Any + Debug + Send + Sync {
@@ -43,6 +48,7 @@ pub struct Kernel(Arc<Parts>);
 
 struct Parts {
     template: &'static str,
+    guest: Option<&'static str>,
     interface: Interface,
     spec: Box<dyn AnySpec>,
     hash: u64,
@@ -51,7 +57,8 @@ struct Parts {
 impl Kernel {
     pub(crate) fn new<S: Spec>(interface: Interface, spec: S) -> Self {
         let hash = FxBuildHasher.hash_one((S::TEMPLATE, &interface, &spec));
-        Self(Arc::new(Parts { template: S::TEMPLATE, interface, spec: Box::new(spec), hash }))
+        let (template, guest) = (S::TEMPLATE, spec.guest());
+        Self(Arc::new(Parts { template, guest, interface, spec: Box::new(spec), hash }))
     }
 
     /// The template's name, such as `engram/gate`.
@@ -59,11 +66,18 @@ impl Kernel {
         self.0.template
     }
 
-    /// Renders the shader. Its entry point is `main`, and it needs no zeroing of workgroup memory.
+    /// Renders the shader, whose entry point is `main`.
     pub fn wgsl(&self) -> Result<String> {
-        let Parts { template, interface, spec, .. } = &*self.0;
-        render::render(template, interface, spec.context())
-            .map_err(|error| Error::Device(format!("cannot render {template}: {error}")))
+        let Parts { template, guest, interface, spec, .. } = &*self.0;
+        render::render(template, *guest, interface, spec.context()).map_err(|error| match guest {
+            Some(_) => Error::Invalid(format!("cannot render the custom kernel: {error}")),
+            None => Error::Device(format!("cannot render {template}: {error}")),
+        })
+    }
+
+    /// Whether it is a programmer's own. Any other needs no runtime checks, and no zeroing of workgroup memory.
+    pub fn is_custom(&self) -> bool {
+        self.0.guest.is_some()
     }
 
     /// Whether it uses cooperative matrices, which only Vulkan and Metal have.

@@ -5,7 +5,10 @@ use minijinja::value::{Serde, Value, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 
 use super::Interface;
-use super::link::link;
+use super::link::{link, link_whole};
+
+/// What errors call a programmer's template.
+const GUEST: &str = "custom kernel";
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -13,6 +16,11 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_syntax(syntax.expect("the default delimiters are valid"));
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_loader(|name| Ok(lanefold_templates::source(name)));
+    // The other templates may change in any release, so a guest cannot import them.
+    environment.set_path_join_callback(|name, parent| match parent {
+        GUEST if !name.starts_with("custom/") => format!("custom/{name}").into(),
+        _ => name.into(),
+    });
     // Jinja's own spellings of the other kinds, such as `True` and `None`, are not WGSL.
     environment.set_formatter(|out, _, value| match value.kind() {
         ValueKind::String | ValueKind::Number => Ok(write!(out, "{value}")?),
@@ -25,9 +33,22 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
 static SCALAR_LIBRARY: LazyLock<Result<String, String>> =
     LazyLock::new(|| expand("scalar/all", context! {}));
 
-pub(super) fn render(template: &str, interface: &Interface, spec: Value) -> Result<String, String> {
-    let kernel = expand(template, context! { interface => Value::from(Serde(interface)), ..spec })?;
-    Ok(link(&kernel, SCALAR_LIBRARY.as_ref()?))
+pub(super) fn render(
+    template: &str,
+    guest: Option<&str>,
+    interface: &Interface,
+    spec: Value,
+) -> Result<String, String> {
+    let context = context! { interface => Value::from(Serde(interface)), ..spec };
+    let Some(guest) = guest else {
+        return Ok(link(&expand(template, context)?, SCALAR_LIBRARY.as_ref()?));
+    };
+    // With no line of its own, so that errors give the guest's line numbers.
+    let import =
+        format!("{{% from '{template}' import declare, sum, fold, each_word, word_of +%}}");
+    let kernel = ENVIRONMENT.render_named_str(GUEST, &(import + guest), context);
+    let kernel = reindent(&kernel.map_err(|error| error.to_string())?);
+    Ok(link_whole(&kernel, SCALAR_LIBRARY.as_ref()?))
 }
 
 fn expand(template: &str, context: Value) -> Result<String, String> {

@@ -48,6 +48,11 @@ impl Formula {
         whole.up_to(whole.result())
     }
 
+    /// The same, over another view of each input.
+    pub(crate) fn with_inputs(&self, view: impl Fn(&Operand) -> Operand) -> Self {
+        Self { inputs: self.inputs.iter().map(view).collect(), ..self.clone() }
+    }
+
     /// Whether it fits one kernel, by [`Budget::beside`].
     pub(crate) fn fits_beside(&self, caps: &Caps, others: usize, rank: usize) -> bool {
         self.last_step_within(&Budget::beside(caps, others, rank)) == Some(self.result())

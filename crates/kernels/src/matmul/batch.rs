@@ -14,7 +14,7 @@ pub(super) fn join_to_rows(by_row: &mut [&mut Operand], weights: &mut [Operand])
                 .map(|own| weight.axes[own])
                 .is_none_or(|it| it.len == 1 || it.stride == 0)
         };
-        let joined = by_row.iter().map(|it| joined(it.axes[axis], it.axes[rows]));
+        let joined = by_row.iter().map(|it| it.axes[axis].joined(it.axes[rows]));
         let Some(joined) = joined.collect::<Option<Vec<_>>>() else { continue };
         if !weights.iter().all(stays) {
             continue;
@@ -27,13 +27,5 @@ pub(super) fn join_to_rows(by_row: &mut [&mut Operand], weights: &mut [Operand])
                 weight.axes[own] = Axis::UNIT;
             }
         }
-    }
-}
-
-fn joined(outer: Axis, inner: Axis) -> Option<Axis> {
-    match (outer.len, inner.len) {
-        (1, _) => Some(inner),
-        (_, 1) => Some(outer),
-        _ => outer.continues(inner).then(|| Axis::new(outer.len * inner.len, inner.stride)),
     }
 }

@@ -6,6 +6,7 @@ use lanefold_core::{DType, Quant, Result};
 
 use super::norm::RmsNorm;
 use super::{DEPTH_UNIT, vector};
+use crate::conv::Patches;
 use crate::map::copy;
 use crate::planner::{Axis, Operand, Planner};
 use crate::quant::with_whole_rows;
@@ -15,9 +16,12 @@ use crate::rows::widest_word;
 #[derive(Clone)]
 pub(super) struct Factor {
     pub data: Operand,
-    pub scales: Option<Operand>,
+    /// A quantised factor's scales, or the number of each patch.
+    pub beside: Option<Operand>,
     pub format: Option<Quant>,
     pub norm: Option<RmsNorm>,
+    /// Each line is a window of an image. The data is then one pixel's channels, with the pixels across.
+    pub patches: Option<Patches>,
     /// Which way whole words run, if they do. If not, it is copied first.
     words: Option<Words>,
 }
@@ -34,6 +38,8 @@ pub(super) enum Reading {
     Plain,
     /// Only the vector kernel can.
     Normed,
+    /// Only tiles can.
+    Patches,
 }
 
 /// What decides how fast a variant reads a factor.
@@ -60,12 +66,20 @@ impl Factor {
             true => Some(Words::Lengthwise),
             false => crosswise.then_some(Words::Crosswise),
         };
-        Self { data, scales: None, format: None, norm: None, words }
+        Self { data, beside: None, format: None, norm: None, patches: None, words }
     }
 
     pub(super) fn quantised(data: Operand, format: Quant, scales: Option<Operand>) -> Self {
         let words = (data.inner().stride == 1).then_some(Words::Lengthwise);
-        Self { data, scales, format: Some(format), norm: None, words }
+        Self { data, beside: scales, format: Some(format), norm: None, patches: None, words }
+    }
+
+    /// `pixels` is [pixels, groups, channels], in whole words.
+    pub(super) fn patches(pixels: Operand, patches: Patches, count: usize) -> Self {
+        let data = pixels.index_along(0, &[]).insert(1, Axis::repeat(count));
+        let beside = Some(Operand::counter("pixel", &[count, 1], |_| true));
+        let (patches, words) = (Some(patches), Some(Words::Lengthwise));
+        Self { data, beside, format: None, norm: None, patches, words }
     }
 
     pub(super) fn through(self, norm: Option<RmsNorm>) -> Self {
@@ -78,7 +92,11 @@ impl Factor {
 
     pub(super) fn form(&self) -> Form {
         let (lengthwise, word) = (self.words != Some(Words::Crosswise), widest_word(&self.data));
-        let reading = if self.norm.is_some() { Reading::Normed } else { Reading::Plain };
+        let reading = match (&self.norm, self.patches) {
+            (Some(_), _) => Reading::Normed,
+            (_, Some(_)) => Reading::Patches,
+            _ => Reading::Plain,
+        };
         Form { lines: self.lines(), lengthwise, format: self.format, word, reading }
     }
 
@@ -102,17 +120,20 @@ impl Factor {
 
     pub(super) fn some_lines(&self, start: usize, len: usize) -> Self {
         let lines = |it: &Operand| it.clone().narrow(it.axes.len() - 2, start, len);
-        Self { data: lines(&self.data), scales: self.scales.as_ref().map(lines), ..self.clone() }
+        Self { data: lines(&self.data), beside: self.beside.as_ref().map(lines), ..self.clone() }
     }
 
-    /// The data and any scales for `values` of the inner axis.
+    /// The data and what is beside it, for `values` of the inner axis.
     pub(super) fn narrow(&self, values: &Range<usize>) -> impl Iterator<Item = Operand> {
         let (block, bytes) = self.format.map_or((1, 1), |it| (it.block_len(), it.block_bytes()));
         let part = |operand: &Operand, unit| {
+            if self.patches.is_some() {
+                return operand.clone();
+            }
             let last = operand.axes.len() - 1;
             operand.clone().narrow(last, values.start / block * unit, values.len() / block * unit)
         };
-        [part(&self.data, bytes)].into_iter().chain(self.scales.as_ref().map(|it| part(it, 1)))
+        [part(&self.data, bytes)].into_iter().chain(self.beside.as_ref().map(|it| part(it, 1)))
     }
 
     pub(super) fn is_f16(&self) -> bool {

@@ -5,19 +5,20 @@ use std::ops::Range;
 use lanefold_core::Result;
 use serde::Serialize;
 
-use super::factor::Factor;
+use super::factor::{Factor, Reading};
 use super::routes::{Routes, Routing};
 use super::tiles::Engine;
 use super::variant::{Kernel, Variant};
 use super::vector::VectorKernel;
 use crate::Caps;
+use crate::conv::Taps;
 use crate::map::{Formula, PORTS, Program, pass_constants};
 use crate::planner::{Axis, MAX_LAUNCH_PRODUCTS, Operand, PRODUCTS_PER_BYTE, Planner};
 use crate::quant::Pieces;
 use crate::rows::{Addressing, widest_word};
 
 /// The epilogue's input that the kernel has in registers.
-pub(super) const PRODUCT: &str = "product";
+pub(crate) const PRODUCT: &str = "product";
 
 /// For `matmul/product`.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -28,8 +29,16 @@ pub(super) struct Product {
     /// Of the output.
     word: u32,
     normed: bool,
+    patches: Option<Patches>,
     routing: Option<Routing>,
     addressing: Addressing,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+struct Patches {
+    taps: Taps,
+    /// Words at each tap.
+    words: u32,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -50,9 +59,9 @@ pub(super) struct Target<'a> {
 }
 
 /// Whether one kernel has room for the epilogue, beside the factors and the output.
-pub(super) fn can_fuse(caps: &Caps, epilogue: &Formula, rank: usize, normed: bool) -> bool {
+pub(super) fn can_fuse(caps: &Caps, epilogue: &Formula, rank: usize, reading: Reading) -> bool {
     // The product counts as an input and has no binding, which leaves one for any scales.
-    epilogue.fits_beside(caps, 3 + usize::from(normed), rank + 4)
+    epilogue.fits_beside(caps, 3 + usize::from(reading != Reading::Plain), rank + 4)
 }
 
 /// Multiplies over `values` of the inner axis, in parts of `span`.
@@ -82,8 +91,10 @@ pub(super) fn launch(
     let starts =
         vec![Axis::new(shape[part_axis], span as isize), Axis::UNIT, Axis::UNIT, Axis::UNIT];
     let mut operands = vec![with_unit(&output), spread(Operand::position("start", 0, starts), &[])];
-    operands.extend(factors[0].narrow(&values).map(|input| spread(input, &[1, 3])));
+    let mut input = factors[0].narrow(&values).map(|input| spread(input, &[1, 3]));
+    operands.extend(input.next());
     operands.extend(factors[1].narrow(&values).map(|weights| spread(weights, &[2, 3])));
+    operands.extend(input);
     operands.extend(factors[0].norm.iter().map(|norm| spread(norm.weight.clone(), &[])));
     let extras = epilogue.inputs.iter().filter(|input| input.name != PRODUCT);
     operands.extend(extras.map(|extra| spread(with_unit(extra), &[3])));
@@ -135,6 +146,10 @@ fn launch_piece(
                 operand.word = 4;
                 (Axis::UNIT, own)
             }
+            "input" if factors[0].patches.is_some() => {
+                operand.word = words[0];
+                (operand.across, own)
+            }
             "input" | "weights" => {
                 let lines = [down, along][side];
                 let (across, inner) =
@@ -173,6 +188,7 @@ fn launch_piece(
     if matches!(variant.kernel, Kernel::Tile(_)) {
         planner.pin(&mut operands, &["input", "weights"]);
     }
+    let channels = operands[2].inner().len as u32;
     let bytes: u64 = operands.iter().map(Operand::bytes_across).sum();
     let outer = operands[0].shape();
     operands.extend(routes.iter().flat_map(|routes| routes.operands(&outer[..at])));
@@ -186,8 +202,11 @@ fn launch_piece(
     pass_constants(&mut launch, &epilogue.steps);
     let normed =
         factors[0].norm.as_ref().inspect(|it| launch.param("epsilon", it.epsilon)).is_some();
+    let patches = (factors[0].patches)
+        .map(|it| Patches { taps: it.describe(&mut launch), words: channels / words[0] });
     let routing = routes.map(|routes| routes.describe(&mut launch));
-    let product = Product { input, weights, epilogue: program, word, normed, routing, addressing };
+    let product =
+        Product { input, weights, epilogue: program, word, normed, patches, routing, addressing };
     // An item of a route is at most one tile high, and reads only its own expert's weights.
     let (rows, height) = routes.map_or((rows, height), |routes| {
         let weights = (routes.items() * width * depth) as u64;

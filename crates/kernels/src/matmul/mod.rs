@@ -13,17 +13,19 @@ mod variant;
 mod vector;
 
 pub(crate) use experts::plan_experts;
+pub(crate) use launch::PRODUCT;
+pub(crate) use parts::{finish, plain};
 pub(crate) use vector::MAX_LINES as MAX_VECTOR_ROWS;
 
 use lanefold_core::op::{Matmul, Precision};
 use lanefold_core::{DType, Result, Scalar};
 
+use crate::conv::Patches;
 use crate::map::{self, Formula};
 use crate::planner::{Operand, Planner};
 use factor::{Factor, Reading};
-use launch::PRODUCT;
 use norm::RmsNorm;
-use parts::{Parts, finish};
+use parts::Parts;
 use variant::Problem;
 
 /// Any part of the inner axis starts at a multiple of this, and so at a whole block, word and tile.
@@ -106,6 +108,21 @@ fn multiply(
     let may_narrow = dtypes == [DType::F16; 2] || precision == Precision::Fast;
     let epilogue = op.epilogue().map(|_| epilogue);
     multiply_factors(planner, [input, weights], depth, may_narrow, epilogue, &output)
+}
+
+/// The product of the patches of `[pixels, groups, channels]` with `[groups, outputs, depth]`, in an output of
+/// `[groups, patches, outputs]`.
+pub(crate) fn multiply_patches(
+    planner: &mut Planner<'_>,
+    (pixels, patches): (Operand, Patches),
+    weights: &Operand,
+    may_narrow: bool,
+    epilogue: Option<Formula>,
+    output: &Operand,
+) -> Result<()> {
+    let input = Factor::patches(pixels, patches, output.axes[1].len);
+    let factors = [input, Factor::dense(planner, weights.clone(), 0)];
+    multiply_factors(planner, factors, weights.inner().len, may_narrow, epilogue, output)
 }
 
 fn multiply_factors(

@@ -3,6 +3,7 @@
 use lanefold_core::op::{Matmul, Norm, NormKind};
 use lanefold_core::{DType, Result};
 
+use super::factor::Reading;
 use super::vector::MAX_LINES;
 use super::{MAX_DEPTH, launch};
 use crate::map::Formula;
@@ -37,7 +38,7 @@ impl RmsNorm {
             && depth <= MAX_DEPTH
             && output.len() * depth <= MAX_FUSED_PRODUCTS
             && self.weight.has_whole_words(4)
-            && launch::can_fuse(planner.caps, epilogue, output.axes.len(), true)
+            && launch::can_fuse(planner.caps, epilogue, output.axes.len(), Reading::Normed)
     }
 
     /// The norm as a pass of its own, into scratch.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use lanefold_core::op::{Matmul, Reduction};
 use lanefold_core::{DType, Result};
 
-use super::factor::{Factor, Reading};
+use super::factor::Factor;
 use super::launch::{self, PRODUCT, Target};
 use super::product;
 use super::variant::Variant;
@@ -32,9 +32,9 @@ impl Parts<'_> {
         output: &Operand,
     ) -> Result<()> {
         let (height, row_axis) = (factors[0].lines(), output.axes.len() - 2);
-        let fused = epilogue.clone().map_or_else(plain, Ok)?;
-        let normed = factors[0].form().reading == Reading::Normed;
-        if self.count() == 1 && launch::can_fuse(planner.caps, &fused, output.axes.len(), normed) {
+        let fused = epilogue.clone().map_or_else(|| plain(&[]), Ok)?;
+        let reading = factors[0].form().reading;
+        if self.count() == 1 && launch::can_fuse(planner.caps, &fused, output.axes.len(), reading) {
             let output = output.clone().split(row_axis, height);
             let (values, target) =
                 (self.windows[0].clone(), Target { output, epilogue: fused, routes: None });
@@ -46,11 +46,7 @@ impl Parts<'_> {
         for start in (0..height).step_by(rows) {
             let len = rows.min(height - start);
             let band = |operand: &Operand| operand.clone().narrow(row_axis, start, len);
-            let mut epilogue = epilogue.clone();
-            epilogue
-                .iter_mut()
-                .flat_map(|it| &mut it.inputs)
-                .for_each(|input| *input = band(input));
+            let epilogue = epilogue.as_ref().map(|it| it.with_inputs(band));
             let factors = [factors[0].some_lines(start, len), factors[1].clone()];
             planner.scoped(|planner| self.add_up(planner, &factors, epilogue, &band(output)))?;
         }
@@ -75,7 +71,7 @@ impl Parts<'_> {
         for window in &self.windows {
             let count = window.len().div_ceil(self.span);
             let output = partials.written_as("output").narrow(part_axis, done, count);
-            let target = Target { output, epilogue: plain()?, routes: None };
+            let target = Target { output, epilogue: plain(&[])?, routes: None };
             launch::launch(planner, self.variant, factors, window.clone(), self.span, target)?;
             done += count;
         }
@@ -96,8 +92,8 @@ impl Parts<'_> {
 }
 
 /// The epilogue that stores the sums as they are.
-fn plain() -> Result<Formula> {
-    Ok(Formula::new(Matmul::new().epilogue_steps([])?, vec![product()], &[]))
+pub(crate) fn plain(shape: &[usize]) -> Result<Formula> {
+    Ok(Formula::new(Matmul::new().epilogue_steps([])?, vec![product()], shape))
 }
 
 /// Applies the epilogue as a map of its own.

@@ -61,7 +61,7 @@ impl fmt::Display for Vector {
 impl Vector {
     pub(super) fn all(caps: &Caps, problem: &Problem) -> Vec<(Self, Verdict)> {
         let (Problem { input, weights, depth, .. }, mut all) = (problem, Vec::new());
-        if input.lines > MAX_LINES || !weights.lengthwise {
+        if input.lines > MAX_LINES || !weights.lengthwise || input.reading == Reading::Patches {
             return all;
         }
         let lines = input.lines.next_power_of_two() as u32;

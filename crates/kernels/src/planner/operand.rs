@@ -29,6 +29,15 @@ impl Axis {
         inner.stride.checked_mul(inner.len as isize) == Some(self.stride)
     }
 
+    /// One axis in place of this and `inner`, if strides can say that.
+    pub(crate) fn joined(self, inner: Self) -> Option<Self> {
+        match (self.len, inner.len) {
+            (1, _) => Some(inner),
+            (_, 1) => Some(self),
+            _ => self.continues(inner).then(|| Self::new(self.len * inner.len, inner.stride)),
+        }
+    }
+
     fn reach(self) -> isize {
         self.len.saturating_sub(1) as isize * self.stride
     }
