@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import onnxruntime as ort
-import onnxruntime_ep_webgpu as plugin
+import onnxruntime_ep_webgpu
 import ort_chain
 from protocol import peer_parser, report
 from workload import Workload
@@ -21,7 +21,9 @@ AIM_SECONDS, ENOUGH_SECONDS = 0.3, 0.2
 RUNS, QUICK_RUNS = 3, 1
 
 
-def timed_chain(workload: Workload, feeds: dict[str, Any], length: int) -> Callable[[], float]:
+def timed_chain(
+    plugin: Any, workload: Workload, feeds: dict[str, Any], length: int
+) -> Callable[[], float]:
     """A call that runs the chain, and gives the seconds that it took."""
     options = ort.SessionOptions()
     devices = [device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
@@ -42,15 +44,15 @@ def timed_chain(workload: Workload, feeds: dict[str, Any], length: int) -> Calla
     return seconds
 
 
-def microseconds(workload: Workload, quick: bool) -> float:
+def microseconds(workload: Workload, quick: bool, plugin: Any = onnxruntime_ep_webgpu) -> float:
     runs = QUICK_RUNS if quick else RUNS
     feeds = ort_chain.feeds(workload)
-    short = timed_chain(workload, feeds, SHORT_CHAIN)
+    short = timed_chain(plugin, workload, feeds, SHORT_CHAIN)
     # The first run compiles.
     short()
     extra = math.ceil(SHORT_CHAIN * AIM_SECONDS / short())
     while extra <= MAX_EXTRA_LINKS:
-        long = timed_chain(workload, feeds, SHORT_CHAIN + extra)
+        long = timed_chain(plugin, workload, feeds, SHORT_CHAIN + extra)
         warmed = long()
         difference = long() - short()
         if difference >= ENOUGH_SECONDS:
@@ -66,7 +68,7 @@ def microseconds(workload: Workload, quick: bool) -> float:
 def main() -> None:
     args = peer_parser(__doc__).parse_args()
     ort.set_default_logger_severity(3)
-    ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+    ort.register_execution_provider_library("webgpu", onnxruntime_ep_webgpu.get_library_path())
     report(args.names, partial(microseconds, quick=args.quick))
 
 

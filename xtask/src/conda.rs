@@ -10,6 +10,15 @@ const CLIENTS: &[&str] = &["micromamba", "mamba", "conda"];
 
 /// The prefix of an environment under the target folder that holds this version of a package.
 pub(crate) fn install(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
+    install_with(sh, package, version, &[])
+}
+
+/// The same, without what it depends on.
+pub(crate) fn install_alone(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
+    install_with(sh, package, version, &["--no-deps"])
+}
+
+fn install_with(sh: &Shell, package: &str, version: &str, flags: &[&str]) -> Result<PathBuf> {
     let root = crate::work_dir(sh, "conda")?;
     let prefix = root.join(format!("{package}-{version}"));
     // It holds the prefix, as an environment that is moved or copied still points at its old place.
@@ -26,7 +35,7 @@ pub(crate) fn install(sh: &Shell, package: &str, version: &str) -> Result<PathBu
     eprintln!("Installing {package} {version} from conda-forge, under {}.", root.display());
     sh.remove_path(&prefix)?;
     let spec = format!("{package}={version}");
-    cmd!(sh, "{client} create --yes --quiet --prefix {prefix} --override-channels --channel conda-forge {spec}").run()?;
+    cmd!(sh, "{client} create --yes --quiet --prefix {prefix} --override-channels --channel conda-forge {flags...} {spec}").run()?;
     sh.write_file(stamp, prefix.to_string_lossy().as_bytes())?;
     Ok(prefix)
 }

@@ -1,0 +1,81 @@
+//! The one device that every session in a process shares, so that a value on it can go from one to another.
+
+use std::cell::Cell;
+use std::env;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lanefold::{Device, Error, GpuOptions, Readback, Result};
+
+use crate::space::Space;
+
+pub(crate) struct Engine {
+    pub device: Device,
+    pub space: Space,
+    /// How many times a wait has failed.
+    failures: AtomicU64,
+}
+
+thread_local! {
+    /// The failures there had been when this thread's run started.
+    static FAILURES_BEFORE: Cell<u64> = const { Cell::new(0) };
+    /// This thread has queued work since it last waited.
+    static IS_AHEAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// It is never closed, as a host may release the plug-in at exit, after the driver has gone.
+pub(crate) fn engine() -> Result<&'static Engine> {
+    static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
+        let device = open()?;
+        Ok(Engine { space: Space::new(device.clone()), device, failures: AtomicU64::new(0) })
+    });
+    ENGINE.as_ref().map_err(Error::clone)
+}
+
+fn open() -> Result<Device> {
+    let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let mut options = GpuOptions::new();
+    if let Some(profile) = setting("LANEFOLD_PROFILE") {
+        options = options.profile(profile.parse()?);
+    }
+    match setting("LANEFOLD_DEVICE").as_deref() {
+        Some("cpu") => Ok(Device::cpu()),
+        Some("gpu") | None => options.open_blocking().map(Device::new),
+        Some(adapter) => options.adapter(adapter).open_blocking().map(Device::new),
+    }
+}
+
+impl Engine {
+    pub(crate) fn start_run(&self) {
+        FAILURES_BEFORE.set(self.failures.load(Ordering::SeqCst));
+    }
+
+    /// Does work that may queue ops, or wait for them.
+    pub(crate) fn queueing(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        IS_AHEAD.set(true);
+        work().or_else(|error| self.wait(self.device.sync()).and(Err(error)))
+    }
+
+    /// An index out of range fails every read until it is cleared, so it is reported once and then cleared.
+    pub(crate) fn wait<T: Send + 'static>(&self, readback: Readback<T>) -> Result<T> {
+        IS_AHEAD.set(false);
+        readback.wait().or_else(|error| {
+            self.failures.fetch_add(1, Ordering::SeqCst);
+            FAILURES_BEFORE.set(FAILURES_BEFORE.get() + 1);
+            self.device.clear_index_error().and(Err(error))
+        })
+    }
+
+    /// The device does not say whose index was wrong, so every run that was under way fails.
+    pub(crate) fn end_run(&self, waits: bool) -> Result<()> {
+        if waits && IS_AHEAD.get() {
+            self.wait(self.device.sync())?;
+        }
+        if self.failures.load(Ordering::SeqCst) != FAILURES_BEFORE.get() {
+            return Err(Error::Invalid(
+                "this run, or one beside it, had an index out of range or lost the device".into(),
+            ));
+        }
+        Ok(())
+    }
+}
