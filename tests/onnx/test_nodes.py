@@ -1,20 +1,37 @@
 """ONNX's own node tests, which the onnx package generates."""
 
-import re
+import ctypes
 import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.runner import Runner
 from support import is_declined, on_cpu, on_lanefold
 
-# These expect what NumPy gets with f16 intermediates, which lose more than the tests allow.
-LOSSY = re.compile(r"attention_4d_causal_fp16|logsoftmax_small_log_probability_float16.*expanded")
+# They expect what NumPy gets with f16 intermediates, which lose more than the tests allow.
+LOSSY = ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"]
 
 
 def array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def run(session, feeds):
+    """By way of raw bytes, as `session.run` has no bfloat16."""
+    values = {
+        name: ort.OrtValue.ortvalue_from_numpy_with_onnx_type(
+            feed, onnx.helper.np_dtype_to_tensor_dtype(feed.dtype)
+        )
+        for name, feed in feeds.items()
+    }
+    for output in session.run_with_ort_values(None, values):
+        data = ctypes.string_at(output.data_ptr(), output.tensor_size_in_bytes())
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(output.element_type())
+        yield np.frombuffer(data, dtype).reshape(output.shape())
 
 
 def cannot_load(model):
@@ -36,20 +53,10 @@ def passes(case):
     names = [value.name for value in case.model.graph.input]
     # A second run is recorded and replayed, where it can be.
     for inputs, outputs in 2 * list(case.data_sets):
-        feeds = {name: np.asarray(array(value)) for name, value in zip(names, inputs, strict=True)}
-        for got, expected in zip(session.run(None, feeds), map(array, outputs), strict=True):
-            expected = np.asarray(expected)
-            if expected.dtype.kind == "f":
-                np.testing.assert_allclose(got, expected, case.rtol, case.atol, strict=True)
-            else:
-                np.testing.assert_array_equal(got, expected, strict=True)
+        feeds = {name: array(value).copy() for name, value in zip(names, inputs, strict=True)}
+        got, expected = list(run(session, feeds)), [array(output) for output in outputs]
+        Runner.assert_similar_outputs(expected, got, case.rtol, case.atol)
     return True
-
-
-def has_numpy_types(case):
-    """ONNX Runtime's `run` takes and gives no bfloat16."""
-    values = [*case.model.graph.input, *case.model.graph.output]
-    return all(value.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16 for value in values)
 
 
 def test_every_claimed_node_test_passes_and_the_manual_counts_them():
@@ -57,9 +64,9 @@ def test_every_claimed_node_test_passes_and_the_manual_counts_them():
         warnings.simplefilter("ignore")
         cases = collect_testcases(None)
     passed, failures = 0, []
-    for case in filter(has_numpy_types, cases):
+    for case in cases:
         try:
-            passed += not LOSSY.search(case.name) and passes(case)
+            passed += case.name not in LOSSY and passes(case)
         except Exception as error:
             failures.append(f"{case.name}: {' '.join(str(error).split())[:400]}")
     assert not failures, "\n".join(failures)

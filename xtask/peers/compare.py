@@ -103,6 +103,7 @@ def arguments() -> argparse.Namespace:
     add("--baseline", action="store_true", help="add columns for the `baseline` profile")
     add("--compile-all", action="store_true", help="time torch.compile on more than the Engram ops")
     add("--json", type=Path, help="also write every figure to this file")
+    add("--providers", action="store_true", help="compare the ONNX Runtime plug-ins instead")
     return parser.parse_intermixed_args()
 
 
@@ -112,6 +113,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch:
         env = environment(scratch)
+        if args.providers:
+            script = [sys.executable, str(HERE / "providers.py"), *args.filters]
+            sys.exit(subprocess.run(script, env=env, check=False).returncode)
         native = bench(args, "native", env)
         if native is None:
             sys.exit(1)

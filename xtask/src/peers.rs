@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// Time torch.compile on every row that PyTorch runs, not only the Engram ops'
     #[arg(long, conflicts_with = "pack")]
     compile_all: bool,
+    /// Time Lanefold's ONNX Runtime plug-in beside Microsoft's, in place of the kernels and models
+    #[arg(long, conflicts_with_all = ["pack", "quick", "baseline", "compile_all", "json"])]
+    providers: bool,
     /// Also write every figure to this file
     #[arg(long, value_name = "FILE", conflicts_with = "pack")]
     json: Option<PathBuf>,
@@ -49,14 +52,20 @@ pub(crate) struct Args {
 enum Kind {
     Kernels,
     Models,
+    /// Lanefold's ONNX Runtime plug-in, beside Microsoft's
+    Providers,
 }
 
 pub(crate) fn main(sh: &Shell, args: &Args) -> Result<()> {
-    cmd!(sh, "cargo build --release --package lanefold-cli").run()?;
-    let binary = crate::work_dir(sh, "release")?.join(format!("lanefold{EXE_SUFFIX}"));
     if let Some(dir) = &args.pack {
-        return pack(sh, &binary, &std::path::absolute(dir)?, args);
+        return pack(sh, &std::path::absolute(dir)?, args);
     }
+    if args.providers {
+        let python = python::with_packages(sh, "peers-venv", &[ORT_PACKAGES, &["onnx"]].concat())?;
+        python::install_afresh(sh, &python, &crate::wheel::build(sh)?)?;
+        return Ok(cmd!(sh, "{python} xtask/peers/providers.py").args(&args.filters).run()?);
+    }
+    let binary = build_cli(sh)?;
     let packages = [ORT_PACKAGES, &[GGUF_PACKAGE, "torch", "transformers", "onnx"]].concat();
     let python = python::with_packages(sh, "peers-venv", &packages)?;
     let path = env::var_os("PATH").unwrap_or_default();
@@ -76,14 +85,24 @@ pub(crate) fn main(sh: &Shell, args: &Args) -> Result<()> {
     Ok(compare.args(&args.filters).run()?)
 }
 
-fn pack(sh: &Shell, binary: &Path, dir: &Path, args: &Args) -> Result<()> {
+fn build_cli(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --release --package lanefold-cli").run()?;
+    Ok(crate::work_dir(sh, "release")?.join(format!("lanefold{EXE_SUFFIX}")))
+}
+
+fn pack(sh: &Shell, dir: &Path, args: &Args) -> Result<()> {
     let same_platform = cfg!(all(target_os = "linux", target_arch = "x86_64"));
     ensure!(same_platform, "a pack holds this machine's binaries, so make it on x86-64 Linux");
     crate::vulkan::ensure_driver(sh)?;
     for name in LOADERS {
         sh.copy_file(find_library(sh, name)?, sh.create_dir(dir.join("lib"))?.join(name))?;
     }
-    sh.copy_file(binary, dir)?;
+    if args.only != Some(Kind::Providers) {
+        sh.copy_file(build_cli(sh)?, dir)?;
+    }
+    if matches!(args.only, None | Some(Kind::Providers)) {
+        sh.copy_file(crate::wheel::build(sh)?, sh.create_dir(dir.join("wheels"))?)?;
+    }
     for script in sh.read_dir("xtask/peers")?.iter().filter(|path| path.is_file()) {
         sh.copy_file(script, dir)?;
     }
@@ -91,7 +110,7 @@ fn pack(sh: &Shell, binary: &Path, dir: &Path, args: &Args) -> Result<()> {
     if args.only != Some(Kind::Models) {
         packages.extend(ORT_PACKAGES);
     }
-    if args.only != Some(Kind::Kernels) {
+    if matches!(args.only, None | Some(Kind::Models)) {
         packages.push(GGUF_PACKAGE);
         llama_cpp::pack(sh, &dir.join("llama.tar.xz"))?;
     }
@@ -103,7 +122,8 @@ fn pack(sh: &Shell, binary: &Path, dir: &Path, args: &Args) -> Result<()> {
     .args(platforms)
     .args(packages)
     .run()?;
-    println!("Copy {} to the GPU machine, and run `python3 compare.py` in it.", dir.display());
+    let script = if args.only == Some(Kind::Providers) { "compare.py --providers" } else { "compare.py" };
+    println!("Copy {} to the GPU machine, and run `python3 {script}` in it.", dir.display());
     Ok(())
 }
 

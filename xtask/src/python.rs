@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
@@ -22,4 +22,10 @@ pub(crate) fn with_packages(sh: &Shell, name: &str, packages: &[&str]) -> Result
     }
     cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check {packages...}").run()?;
     Ok(python)
+}
+
+/// Installs a wheel over any of the same version.
+pub(crate) fn install_afresh(sh: &Shell, python: &Path, wheel: &Path) -> Result<()> {
+    let flags = ["--quiet", "--disable-pip-version-check", "--force-reinstall"];
+    Ok(cmd!(sh, "{python} -m pip install {flags...} {wheel}").run()?)
 }

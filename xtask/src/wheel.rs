@@ -37,11 +37,7 @@ pub(crate) fn test(sh: &Shell, real_models: bool) -> Result<()> {
     let (name, extra) =
         if real_models { ("onnx-models-venv", MODEL_PACKAGES) } else { ("onnx-venv", &[][..]) };
     let python = python::with_packages(sh, name, &[TEST_PACKAGES, extra].concat())?;
-    cmd!(
-        sh,
-        "{python} -m pip install --quiet --disable-pip-version-check --force-reinstall {wheel}"
-    )
-    .run()?;
+    python::install_afresh(sh, &python, &wheel)?;
     let tests = if real_models { "tests/onnx/real_models.py" } else { "tests/onnx" };
     Ok(cmd!(sh, "{python} -m pytest --quiet {tests}").run()?)
 }

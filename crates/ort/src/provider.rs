@@ -6,7 +6,7 @@ use std::ptr;
 use lanefold::Result;
 use lanefold_onnx::{Model, partitions};
 
-use crate::api::{VERSION, guarded, log};
+use crate::api::{VERSION, guarded, log, text};
 use crate::engine::engine;
 use crate::graph::Reader;
 use crate::sys::*;
@@ -55,6 +55,9 @@ unsafe extern "C" fn claim(
     claims: *mut OrtEpGraphSupportInfo,
 ) -> *mut OrtStatus {
     guarded(|| {
+        if !is_plain(graph)? {
+            return Ok(());
+        }
         let nodes = list!(Graph_GetNumNodes, Graph_GetNodes, graph)?;
         let graph = Reader::for_claiming(&nodes)?;
         let found = partitions(&graph);
@@ -82,6 +85,13 @@ unsafe extern "C" fn claim(
             ))
         })
     })
+}
+
+/// Whether it is the main graph, or a body of control flow. The host cannot inline a SequenceMap whose body has a fused node.
+unsafe fn is_plain(graph: *const OrtGraph) -> Result<bool> {
+    let parent = get!(main.Graph_GetParentNode(graph))?;
+    Ok(parent.is_null()
+        || ["If", "Loop", "Scan"].contains(&&*text(get!(main.Node_GetOperatorType(parent))?)))
 }
 
 unsafe extern "C" fn compile(

@@ -291,7 +291,10 @@ pub struct OrtApi {
             num_nodes: usize,
         ) -> OrtStatusPtr,
     >,
-    pub _unused_52: [usize; 3],
+    pub Graph_GetParentNode: Option<
+        unsafe extern "C" fn(graph: *const OrtGraph, node: *mut *const OrtNode) -> OrtStatusPtr,
+    >,
+    pub _unused_53: [usize; 2],
     pub Node_GetName: Option<
         unsafe extern "C" fn(
             node: *const OrtNode,
@@ -351,7 +354,7 @@ pub struct OrtApi {
             num_attributes: usize,
         ) -> OrtStatusPtr,
     >,
-    pub _unused_65: [usize; 1],
+    pub _unused_66: [usize; 1],
     pub OpAttr_GetTensorAttributeAsOrtValue: Option<
         unsafe extern "C" fn(
             attribute: *const OrtOpAttr,
@@ -370,15 +373,15 @@ pub struct OrtApi {
             name: *mut *const ffi::c_char,
         ) -> OrtStatusPtr,
     >,
-    pub _unused_69: [usize; 3],
+    pub _unused_70: [usize; 3],
     pub Node_GetEpName: Option<
         unsafe extern "C" fn(node: *const OrtNode, out: *mut *const ffi::c_char) -> OrtStatusPtr,
     >,
-    pub _unused_71: [usize; 9],
+    pub _unused_72: [usize; 9],
     pub GetTensorData: Option<
         unsafe extern "C" fn(value: *const OrtValue, out: *mut *const ffi::c_void) -> OrtStatusPtr,
     >,
-    pub _unused_73: [usize; 7],
+    pub _unused_74: [usize; 7],
     pub CopyTensors: Option<
         unsafe extern "C" fn(
             env: *const OrtEnv,
@@ -388,7 +391,7 @@ pub struct OrtApi {
             num_tensors: usize,
         ) -> OrtStatusPtr,
     >,
-    pub _unused_75: [usize; 3],
+    pub _unused_76: [usize; 3],
     pub TensorTypeAndShape_HasShape:
         Option<unsafe extern "C" fn(info: *const OrtTensorTypeAndShapeInfo) -> bool>,
 }

@@ -24,6 +24,9 @@ pub(super) const OPS: &[Entry] = &[
     }),
     ("AveragePool", 7, |site| {
         let (pool, padded) = (Pool::new(site)?, site.flag("count_include_pad", false));
+        // ONNX's reference and ONNX Runtime then divide a window that hangs over the end differently.
+        let is_disputed = padded && pool.ceil && pool.geometry.dilations.iter().any(|&it| it > 1);
+        require(!is_disputed, "it counts padding, and is both dilated and rounded up")?;
         let kind = if padded { PoolingKind::Average } else { PoolingKind::AverageInside };
         Ok(one(move |inputs| pool.run(&inputs.get(0)?, kind)))
     }),

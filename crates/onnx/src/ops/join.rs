@@ -48,12 +48,19 @@ fn pad(site: &Site<'_>) -> Claim<Kernel> {
         let mut widths = vec![(0, 0); x.rank()];
         for (index, &axis) in axes.iter().enumerate() {
             let (axis, sides) = (axis_of(axis, x.rank())?, [pads[index], pads[axes.len() + index]]);
-            let [before, after] = sides.map(|pad| pad.min(0).unsigned_abs() as usize);
-            let Some(kept) = x.shape()[axis].checked_sub(before.saturating_add(after)) else {
-                return invalid(format!("its pads take more from axis {axis} than there is"));
-            };
-            x = x.narrow(axis as isize, before, kept)?;
+            let (len, [before, after]) =
+                (x.shape()[axis], sides.map(|pad| pad.min(0).unsigned_abs() as usize));
+            let cropped = before.saturating_add(after);
+            x = x.narrow(axis as isize, before.min(len), len.saturating_sub(cropped))?;
             widths[axis] = sides.map(|pad| pad.max(0) as usize).into();
+            if cropped > len {
+                // What is left is the other side's padding, less the excess.
+                let left = (widths[axis].0 + widths[axis].1).checked_sub(cropped - len);
+                let Some(left) = left.filter(|_| mode.is_none()) else {
+                    return invalid(format!("its pads take more from axis {axis} than there is"));
+                };
+                widths[axis] = (left, 0);
+            }
         }
         let Some(continuation) = mode else {
             let value = if inputs.has(2) {
