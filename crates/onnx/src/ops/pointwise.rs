@@ -176,8 +176,7 @@ fn atan(x: Expr) -> Expr {
 
 /// eˣ / 2, which is finite a little further than eˣ is.
 fn half_exp(x: Expr) -> Expr {
-    let root = (x * 0.5).exp();
-    &root * 0.5 * root
+    (x - LN_2).exp()
 }
 
 fn sinh(x: Expr) -> Expr {
