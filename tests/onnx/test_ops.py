@@ -115,11 +115,13 @@ def test_it_agrees_with_the_cpu_provider(op, inputs, outputs, opset, tolerance, 
     assert_agrees(g.model(*(results[at] for at in wanted)), feeds, tolerance=tolerance)
 
 
-@pytest.mark.parametrize("op", "Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Softplus".split())
+@pytest.mark.parametrize("op", ["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Softplus"])
 def test_a_composed_function_holds_over_its_whole_range(op):
     g = Builder()
     (got,) = on_lanefold(g.model(g(op, g.input("x", None)))).run(None, {"x": EXTREMES})
-    function = getattr(np, op.lower().replace("a", "arc", op[0] == "A"), lambda x: np.logaddexp(x, 0))
+    function = getattr(
+        np, op.lower().replace("a", "arc", op[0] == "A"), lambda x: np.logaddexp(x, 0)
+    )
     with np.errstate(all="ignore"):
         expected = function(EXTREMES.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(got, expected, rtol=2e-5, atol=1e-37)

@@ -77,7 +77,9 @@ def bert(layers: int, width: int, heads: int, dtype: Any, opset: int, words: int
         return g("Transpose", reshaped(linear(x, width, width), heads, size), perm=order)
 
     places = g("Slice", np.arange(512)[None], [0], g("Gather", g("Shape", ids), [1]), [1])
-    x = g("Add", g("Gather", g.random(words, width), ids), g("Gather", g.random(512, width), places))
+    x = g(
+        "Add", g("Gather", g.random(words, width), ids), g("Gather", g.random(512, width), places)
+    )
     x = layer_norm(g, x, width)
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     hidden = g("Sub", 1.0, g("Cast", g("Unsqueeze", mask, [1, 2]), to=kind))

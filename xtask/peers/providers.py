@@ -57,7 +57,9 @@ def whole_runs(plugin: Any, model: bytes, feeds: dict[str, Any]) -> tuple[float,
 
 
 def row(name: str, ours: float, theirs: float, difference: str = "") -> None:
-    print(f"| {name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.1f} | {difference} |", flush=True)
+    print(
+        f"| {name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.1f} | {difference} |", flush=True
+    )
 
 
 def main() -> None:

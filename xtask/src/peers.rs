@@ -122,7 +122,8 @@ fn pack(sh: &Shell, dir: &Path, args: &Args) -> Result<()> {
     .args(platforms)
     .args(packages)
     .run()?;
-    let script = if args.only == Some(Kind::Providers) { "compare.py --providers" } else { "compare.py" };
+    let script =
+        if args.only == Some(Kind::Providers) { "compare.py --providers" } else { "compare.py" };
     println!("Copy {} to the GPU machine, and run `python3 {script}` in it.", dir.display());
     Ok(())
 }
