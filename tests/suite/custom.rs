@@ -8,13 +8,13 @@ use lanefold_kernels::Call;
 use crate::support::{gpu, message, private, random, shared};
 use crate::tensor::check::assert_near;
 
-/// Two folds, a broadcast row, a value for each row both in and out, and a function of the library.
+/// Two folds, a broadcast row, a value for each row both in and out, and names that the library has too.
 const CENTRE: &str = r#"
-{{ declare() }}
 {{ sum("fold_sum", "f32") }}
 {% call fold("fold_peak", "f32", "-1e30") %}
 return maximum_f32(a, b);
 {% endcall %}
+fn ordered(a: f32, b: f32) -> bool { return false; }
 fn erf_f32(x: f32) -> f32
 { return x * {{ constants.times }}.0; }
 
@@ -33,10 +33,11 @@ fn main(invocation: Invocation) {
     {% endcall %}
     let mean = fold_sum(total, seat) / {{ width }}.0;
     greatest = fold_peak(greatest, seat);
+    let start = params.shift;
     {% call each_word() %}
         let x = load_x(row, word);
         let weight = load_weight(row, word);
-        store_y(row, word, {% call(e) word_of() %}tanh_f32(x[{{ e }}] - mean) * weight[{{ e }}] + params.shift{% endcall %});
+        store_y(row, word, {% call(e) word_of() %}tanh_f32(x[{{ e }}] - mean) * weight[{{ e }}] + start{% endcall %});
     {% endcall %}
     if has_row(seat) && seat.lane == 0u {
         store_peak(row, 0u, array(erf_f32(greatest) + load_base(row, 0u)[0]));
@@ -73,6 +74,7 @@ fn it_runs_in_any_dtype_view_and_profile() -> Result<()> {
     for (profile, dtype, shape) in [
         (Profile::Native, DType::F32, [5, 520]),
         (Profile::Baseline, DType::F16, [3, 7]),
+        (Profile::Baseline, DType::F32, [1, 5001]),
         (Profile::Tiny, DType::BF16, [2100, 256]),
     ] {
         let mut inputs = inputs(shared(profile), dtype, shape);
@@ -115,9 +117,13 @@ fn a_mistake_is_an_error_that_leaves_the_device_in_order() -> Result<()> {
     let x = random(shared(Profile::Native), DType::F32, &[2, 4], 1);
     let plain = |template| Custom::new("mine", template);
     for (op, expected) in [
-        (plain("{{ declare() }}\n{{ missing.field }}"), "is undefined (in custom kernel:2)"),
+        (plain("\n{{ missing.field }}"), "is undefined (in custom kernel:2)"),
         (plain(r#"{% import "lib/rows" as rows %}"#), "template not found"),
-        (plain("{{ declare() }}\nfn main( {"), "cannot compile the custom kernel"),
+        (
+            plain("fn main() { let a = nowhere; }"),
+            "no definition in scope for identifier: `nowhere`",
+        ),
+        (plain("enable wgpu_cooperative_matrix;"), "written after first global declaration"),
         (plain("").with_param("a; b", 1), "mine: `a; b` is not a letter followed by"),
         (plain("").with_param("big", i64::MAX), "which is no i32"),
         (plain("").with_inputs(&["output"]), "mine: `output` names two operands"),

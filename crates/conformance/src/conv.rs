@@ -77,6 +77,8 @@ const CASES: &[Row] = &[
     ("avg_pool", "inside", "f16", &[1, 6, 6, 8], "size=3 stride=2 padding=1 ceil=true count_padding=false", Ok),
     (POOLS, "1d", "f16", &[2, 30, 1], "size=4 stride=3", Ok),
     (POOLS, "whole-image", "f32", &[2, 20, 20, 4], "size=20", Ok),
+    ("avg_pool", "long", "f32", &[1, 16_384, 4], "size=16384", |it| it.compute("input", |_, _| 0.1)),
+    (POOLS, "only-window-hangs-over", "f32", &[1, 2, 2, 4], "size=3 stride=2 ceil=true", Ok),
     (POOLS, "special", "f32", &[1, 9, 9, 4], "size=2 padding=3", |it| it.fill("input", Fill::Spiked)),
     (POOLS, "views", "bf16", &[2, 6, 5, 8], "size=2", |it| it.transpose("input", 1, 3)?.flip("output", 1)?.offset(ALL, 1)),
     (POOLS, "large", "f32", &[1, 280, 260, 4], "size=3 stride=5 padding=1", Ok),

@@ -43,7 +43,7 @@ pub(crate) fn pool(op: &Pooling, input: &Array, output: &Desc) -> Result<Array> 
             let (y, x) =
                 (y * down.stride + i * down.dilation, x * along.stride + j * along.dilation);
             let ends = [down.before + height + down.after, along.before + width + along.after];
-            padded += u32::from(y < ends[0] && x < ends[1]);
+            padded += u64::from(y < ends[0] && x < ends[1]);
             let (y, x) = (y.wrapping_sub(down.before), x.wrapping_sub(along.before));
             if y < height && x < width {
                 values.push(input[((image * height + y) * width + x) * channels + channel]);
@@ -52,7 +52,7 @@ pub(crate) fn pool(op: &Pooling, input: &Array, output: &Desc) -> Result<Array> 
         match op.kind {
             PoolingKind::Max if values.iter().any(|value| value.is_nan()) => f64::NAN,
             PoolingKind::Max => values.into_iter().fold(f64::NEG_INFINITY, f64::max),
-            PoolingKind::Average => values.iter().sum::<f64>() / f64::from(padded),
+            PoolingKind::Average => values.iter().sum::<f64>() / padded as f64,
             _ => values.iter().sum::<f64>() / values.len() as f64,
         }
     });

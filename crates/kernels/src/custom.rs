@@ -20,7 +20,7 @@ struct Guest {
     width: usize,
     word: u32,
     constants: BTreeMap<&'static str, i64>,
-    /// For `custom/macros` alone.
+    /// For the templates in `custom/` alone.
     internal: Internal,
 }
 
@@ -32,7 +32,7 @@ struct Internal {
 }
 
 impl Spec for Guest {
-    const TEMPLATE: &str = "custom/macros";
+    const TEMPLATE: &str = "custom/declarations";
 
     fn guest(&self) -> Option<&'static str> {
         Some(self.template)

@@ -4,7 +4,8 @@ use crate::{Error, Expr, Op, Result, Tensor};
 /// # Convolution, pooling and resizing
 ///
 /// Images have their channels last: `[B, H, W, C]`, or in one dimension `[B, W, C]`. For PyTorch's order,
-/// pass `permute([0, 2, 3, 1])` of the input and of the weight.
+/// pass `permute([0, 2, 3, 1])` of the input and of the weight. The weight of a transposed convolution has its
+/// inputs first there, so of one group pass `permute([1, 2, 3, 0])`.
 ///
 /// ```
 /// use lanefold::op::{Conv, ResizeKind, Window};

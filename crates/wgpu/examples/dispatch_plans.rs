@@ -1,6 +1,6 @@
 //! Runs a plan of `lanefold-kernels` with wgpu alone, as a host with a runtime of its own would.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lanefold_core::op::Softmax;
 use lanefold_core::{DType, Desc};
 use lanefold_kernels::{BUFFER_PADDING, Call, Caps, Launch, MAX_PARAM_BYTES, Plan, Source};
@@ -49,7 +49,6 @@ fn encode(
 ) -> Result<()> {
     let scratch =
         Vec::from_iter(plan.scratch().iter().map(|&bytes| buffer(device, bytes, Usage::STORAGE)));
-    let fault = buffer(device, BUFFER_PADDING, Usage::STORAGE);
     let mut pass = encoder.begin_compute_pass(&Default::default());
     for launch in plan.launches() {
         // The baseline has no immediates, so parameters are always a uniform.
@@ -60,7 +59,9 @@ fn encode(
             let buffer = match window.source {
                 Source::Operand(index) => operands.get(index).context("an operand is missing")?,
                 Source::Scratch(index) => &scratch[index],
-                Source::Fault => &fault,
+                Source::Fault => {
+                    bail!("this host reads back no faults, so it takes no op with indices")
+                }
             };
             let size = (window.end - window.start).try_into().ok();
             resources.push(wgpu::BindingResource::Buffer(wgpu::BufferBinding {

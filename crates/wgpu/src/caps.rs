@@ -54,7 +54,8 @@ pub(crate) fn request(adapter: &wgpu::Adapter, caps: &Caps) -> wgpu::DeviceDescr
     let experimental_features = match caps.matrix_tile {
         #[allow(unsafe_code)]
         // SAFETY: this accepts that wgpu may not validate matrix operations fully. Only Lanefold's own
-        // kernels use them, with a shape that the adapter lists, on workgroup memory that they stay within.
+        // kernels can enable them, and they use a shape that the adapter lists, on workgroup memory that
+        // they stay within.
         Some(_) => unsafe { wgpu::ExperimentalFeatures::enabled() },
         None => wgpu::ExperimentalFeatures::disabled(),
     };

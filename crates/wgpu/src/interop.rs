@@ -11,14 +11,15 @@ use crate::{Adapter, Gpu, GpuOptions, caps, self_check};
 
 /// Asks for every feature and limit of `adapter` that makes Lanefold faster. Add your own to it.
 ///
-/// Lanefold also runs on a device that was opened with wgpu's defaults.
+/// Where the adapter has cooperative matrices, this turns on wgpu's experimental features, and wgpu may not check
+/// a shader of your own that uses them. Lanefold also runs on a device that was opened with wgpu's defaults.
 pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
     caps::request(adapter, &caps::advertised(adapter))
 }
 
 /// Runs Lanefold on an open device of `adapter`. The adapter that `options` picks is ignored.
 ///
-/// The device's error and loss handlers stay yours. A thread polls the device while a read is under way, and so
+/// The device's error and loss handlers stay yours, and wgpu's default one panics. A thread polls the device while a read is under way, and so
 /// may run your callbacks too.
 pub async fn adopt(
     options: &GpuOptions,
@@ -44,7 +45,7 @@ pub fn caps(adapter: &wgpu::Adapter, device: &wgpu::Device) -> Caps {
 ///
 /// It needs the usage `STORAGE`, and a size that is a multiple of 16. To be read or written from the host, it also
 /// needs `COPY_SRC` or `COPY_DST`. While a [`Buffer`] of it lives, clone that: a second is refused, as ops could
-/// not tell that the two overlap.
+/// not tell that the two overlap. Nor may you destroy or map it, which would be an error of the device.
 pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer) -> Result<Buffer> {
     let (size, usage) = (buffer.size(), buffer.usage());
     if !usage.contains(wgpu::BufferUsages::STORAGE) {
@@ -70,7 +71,8 @@ pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer) -> Result<Buffer> {
 
 /// The memory behind `buffer`, with no copy. It submits the work that is queued, as [`flush`] does.
 ///
-/// The result may be longer than `buffer`, and has the usages `STORAGE`, `COPY_SRC` and `COPY_DST`. Lanefold will
+/// The result may be longer than `buffer`, and unless you wrapped it, has the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
+/// Lanefold will
 /// never reuse it for another tensor. For other usages, make the buffer yourself and [`wrap`] it.
 pub fn export(gpu: &Gpu, buffer: &Buffer) -> Result<wgpu::Buffer> {
     let block = gpu.block(buffer)?;

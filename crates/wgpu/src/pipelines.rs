@@ -36,9 +36,12 @@ impl Pipelines {
         // Compiling takes up to a second, so it holds no lock.
         tracing::debug!("compiling {kernel:?}");
         let wgsl = kernel.wgsl()?;
-        let compiled = context.attempt(|device| compile(device, launch, wgsl));
+        let compiled = context.attempt(|device| compile(device, launch, &wgsl));
         let pipeline = compiled.map(Arc::new).map_err(|error| match kernel.is_custom() {
-            true => Error::Invalid(format!("cannot compile the custom kernel: {error}")),
+            true => {
+                let cause = diagnosis(context, &wgsl).unwrap_or_else(|| error.to_string());
+                Error::Invalid(format!("cannot compile the custom kernel: {cause}"))
+            }
             false => Error::Device(format!("cannot compile {}: {error}", kernel.name())),
         })?;
         self.0.lock().entries.put(kernel.clone(), Arc::clone(&pipeline));
@@ -62,8 +65,20 @@ impl Pipelines {
     }
 }
 
+/// What is wrong with a shader, which wgpu leaves out of its error.
+fn diagnosis(context: &Context, wgsl: &str) -> Option<String> {
+    let (source, mut module) = (wgpu::ShaderSource::Wgsl(wgsl.into()), None);
+    let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
+    context.attempt(|device| module = Some(device.create_shader_module(descriptor))).err()?;
+    pollster::block_on(module?.get_compilation_info())
+        .messages
+        .into_iter()
+        .next()
+        .map(|it| it.message)
+}
+
 /// All the launches of a kernel have the same layout, so any one of them describes it.
-fn compile(device: &wgpu::Device, launch: &Launch, wgsl: String) -> Pipeline {
+fn compile(device: &wgpu::Device, launch: &Launch, wgsl: &str) -> Pipeline {
     let (label, immediates) = (Some(launch.kernel().name()), launch.kernel().takes_immediates());
     let storage = (launch.windows().iter())
         .map(|window| wgpu::BufferBindingType::Storage { read_only: !window.writable });

@@ -19,7 +19,7 @@ pub(super) struct Sample {
 }
 
 enum Answer {
-    Reference(Expected),
+    Reference(Box<Expected>),
     Total { sum: f64, allowed: f64 },
 }
 
@@ -83,12 +83,12 @@ impl Sample {
             None => operands.outputs.clone(),
         };
         let expected = Expected::new(&workload.op, &inputs)?.first_outputs(count);
-        Ok(Self { outputs, answer: Answer::Reference(expected) })
+        Ok(Self { outputs, answer: Answer::Reference(expected.into()) })
     }
 
     fn part(Part { op, inputs, output }: Part, operands: &Operands) -> Result<Self> {
         let outputs = vec![View::new(operands.outputs[0].buffer().clone(), output)?];
-        Ok(Self { outputs, answer: Answer::Reference(Expected::new(&op, &inputs)?) })
+        Ok(Self { outputs, answer: Answer::Reference(Expected::new(&op, &inputs)?.into()) })
     }
 
     fn picked(operands: &Operands, rows: Slice) -> Result<Self> {
@@ -101,7 +101,7 @@ impl Sample {
         let outputs = rows.of_views(outputs)?;
         let picked = Array::new(table.dtype(), outputs[0].desc().shape(), bytes)?;
         let expected = Expected::new(&Op::parse("copy", &[], |_| false)?, &[picked])?;
-        Ok(Self { outputs, answer: Answer::Reference(expected) })
+        Ok(Self { outputs, answer: Answer::Reference(expected.into()) })
     }
 
     /// The terms mostly cancel, so the rounding of partial sums goes by the terms' norm and not by

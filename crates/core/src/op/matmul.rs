@@ -39,7 +39,7 @@ impl Matmul {
         Self { precision: Some(precision), ..self }
     }
 
-    /// Multiplies `rms_norm(input) · norm_weight`, unrounded, in place of the input.
+    /// Multiplies `rms_norm(input) · norm_weight`, as an f32, in place of the input.
     ///
     /// `norm_weight` is [K], in the input's dtype or f32, and follows `other` and any `scales`.
     pub fn with_rms_norm(self, epsilon: f32) -> Result<Self> {

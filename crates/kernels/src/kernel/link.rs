@@ -6,27 +6,35 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Both sources are indented, so that only their declarations touch the left margin.
 pub(super) fn link(kernel: &str, library: &str) -> String {
-    keep_reached(&declarations(kernel).chain(declarations(library)).collect::<Vec<_>>(), 0)
+    keep_reached(&Vec::from_iter(declarations(kernel).chain(declarations(library))), "")
 }
 
-/// The same for a kernel in any style, none of which is dropped. Its own functions hide the library's.
-pub(super) fn link_whole(kernel: &str, library: &str) -> String {
-    let words: Vec<_> = identifiers(kernel).collect();
-    let is_hidden = |text: &&str| {
-        let head: Vec<_> = identifiers(text).take(2).collect();
-        words.windows(2).any(|pair| pair == head)
+/// The same, followed by the whole of a guest's code, which may be in any style.
+///
+/// Coming last, it cannot enable an extension, such as the matrices whose accesses wgpu does not check. Where it
+/// declares a name that the library has, the library's is renamed, so that neither calls the other's.
+pub(super) fn link_guest(prelude: &str, library: &str, guest: &str) -> String {
+    let words: Vec<_> = identifiers(guest).collect();
+    let declares = |pair: &&[&str]| ["fn", "alias", "const", "struct"].contains(&pair[0]);
+    let own: FxHashSet<_> = words.windows(2).filter(declares).map(|pair| pair[1]).collect();
+    let names = declarations(library).filter_map(|text| identifiers(text).nth(1));
+    let clashes: FxHashSet<_> = names.filter(|name| own.contains(name)).collect();
+    let renamed = |piece: &str| match clashes.contains(piece.trim_end_matches(is_separator)) {
+        true => format!("lanefold_{piece}"),
+        false => piece.into(),
     };
-    let library = declarations(library).filter(|text| !is_hidden(text));
-    keep_reached(&Vec::from_iter([kernel].into_iter().chain(library)), 1)
+    let ours: String =
+        [prelude, library].concat().split_inclusive(is_separator).map(renamed).collect();
+    keep_reached(&Vec::from_iter(declarations(&ours)), guest) + guest
 }
 
-/// Keeps the first `roots` declarations whatever they are.
-fn keep_reached(declarations: &[&str], roots: usize) -> String {
+/// Keeps also what `user` names.
+fn keep_reached(declarations: &[&str], user: &str) -> String {
     let (mut by_name, mut pending) = (FxHashMap::default(), Vec::new());
     for (index, text) in declarations.iter().enumerate() {
         let mut words = identifiers(text);
         match (words.next(), words.next()) {
-            (Some("fn" | "alias" | "const" | "struct"), Some(name)) if index >= roots => {
+            (Some("fn" | "alias" | "const" | "struct"), Some(name)) => {
                 by_name.entry(name).or_insert(index);
             }
             // Directives, variables and the entry point.
@@ -34,6 +42,7 @@ fn keep_reached(declarations: &[&str], roots: usize) -> String {
         }
     }
 
+    pending.extend(identifiers(user).filter_map(|word| by_name.get(word)));
     let mut reached: FxHashSet<_> = pending.iter().copied().collect();
     while let Some(index) = pending.pop() {
         let named = identifiers(declarations[index]).filter_map(|word| by_name.get(word).copied());
@@ -62,8 +71,12 @@ fn declarations(source: &str) -> impl Iterator<Item = &str> {
 
 fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-    let words = code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let words = code.flat_map(|line| line.split(is_separator));
     words.filter(|word| !word.is_empty())
+}
+
+fn is_separator(c: char) -> bool {
+    !c.is_ascii_alphanumeric() && c != '_'
 }
 
 #[cfg(test)]

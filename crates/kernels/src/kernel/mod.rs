@@ -21,7 +21,7 @@ pub(crate) trait Spec: Serialize + Hash + Eq + Debug + Send + Sync + 'static {
     /// The path under `templates/`, without its extension.
     const TEMPLATE: &str;
 
-    /// A programmer's own template, which is rendered in place of that one and may call its macros.
+    /// A programmer's own template, which is rendered after that one.
     fn guest(&self) -> Option<&'static str> {
         None
     }

@@ -5,7 +5,7 @@ use minijinja::value::{Serde, Value, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 
 use super::Interface;
-use super::link::{link, link_whole};
+use super::link::{link, link_guest};
 
 /// What errors call a programmer's template.
 const GUEST: &str = "custom kernel";
@@ -18,7 +18,9 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_loader(|name| Ok(lanefold_templates::source(name)));
     // The other templates may change in any release, so a guest cannot import them.
     environment.set_path_join_callback(|name, parent| match parent {
-        GUEST if !name.starts_with("custom/") => format!("custom/{name}").into(),
+        GUEST if name != "custom/macros" => {
+            format!("{name}, which a custom kernel cannot import").into()
+        }
         _ => name.into(),
     });
     // Jinja's own spellings of the other kinds, such as `True` and `None`, are not WGSL.
@@ -40,15 +42,12 @@ pub(super) fn render(
     spec: Value,
 ) -> Result<String, String> {
     let context = context! { interface => Value::from(Serde(interface)), ..spec };
-    let Some(guest) = guest else {
-        return Ok(link(&expand(template, context)?, SCALAR_LIBRARY.as_ref()?));
-    };
+    let (kernel, library) = (expand(template, context.clone())?, SCALAR_LIBRARY.as_ref()?);
+    let Some(guest) = guest else { return Ok(link(&kernel, library)) };
     // With no line of its own, so that errors give the guest's line numbers.
-    let import =
-        format!("{{% from '{template}' import declare, sum, fold, each_word, word_of +%}}");
-    let kernel = ENVIRONMENT.render_named_str(GUEST, &(import + guest), context);
-    let kernel = reindent(&kernel.map_err(|error| error.to_string())?);
-    Ok(link_whole(&kernel, SCALAR_LIBRARY.as_ref()?))
+    let import = "{% from 'custom/macros' import sum, fold, each_word, word_of +%}";
+    let guest = ENVIRONMENT.render_named_str(GUEST, &format!("{import}{guest}"), context);
+    Ok(link_guest(&kernel, library, &reindent(&guest.map_err(|error| error.to_string())?)))
 }
 
 fn expand(template: &str, context: Value) -> Result<String, String> {

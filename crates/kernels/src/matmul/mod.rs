@@ -136,9 +136,9 @@ fn multiply_factors(
     let reach = [&input, &weights].map(|factor| factor.depth_in_window(planner));
     let reach = reach.into_iter().fold(MAX_DEPTH, usize::min) / DEPTH_UNIT * DEPTH_UNIT;
     if depth > reach && input.form().reading != Reading::Plain {
-        return Err(
-            planner.unsupported(format!("a sum has {depth} terms, and the limit is {reach}"))
-        );
+        return Err(planner.unsupported(format!(
+            "a sum has {depth} terms with its padding, and the limit is {reach}"
+        )));
     }
     let problem = Problem {
         batch: output.len() / input.lines() / weights.lines(),

@@ -40,8 +40,8 @@ pub struct Sampling {
 impl Sampling {
     /// The input at or before output `i`, which may be -1, and how many of `unit` the output is past it.
     pub fn locate(&self, i: usize) -> (i64, i64) {
-        let place = i as i64 * self.step + self.start;
-        (place.div_euclid(self.unit), place.rem_euclid(self.unit))
+        let place = (i as i64).wrapping_mul(self.step).wrapping_add(self.start);
+        (place.div_euclid(self.unit.max(1)), place.rem_euclid(self.unit.max(1)))
     }
 }
 

@@ -40,17 +40,19 @@ impl Slide {
 
     /// The positions from the first tap to the last, both counted.
     pub fn reach(&self) -> usize {
-        (self.taps - 1).saturating_mul(self.dilation).saturating_add(1)
+        self.taps.saturating_sub(1).saturating_mul(self.dilation).saturating_add(1)
     }
 
     /// The windows that fit `len` positions. With `ceil`, the last may hang over the end.
     pub(super) fn count(&self, op: &'static str, len: usize, ceil: bool) -> Result<usize> {
         let padded = within_reach(op, [len, self.before, self.after])?;
-        let room = padded.checked_sub(self.reach()).ok_or_else(|| {
-            let problem = format!("spans {}, and the padded input only {padded}", self.reach());
-            Error::argument(op, "the window", problem)
-        })?;
-        let steps = if ceil { room.div_ceil(self.stride) } else { room / self.stride };
+        let room = (padded + if ceil { self.stride - 1 } else { 0 })
+            .checked_sub(self.reach())
+            .ok_or_else(|| {
+                let problem = format!("spans {}, and the padded input only {padded}", self.reach());
+                Error::argument(op, "the window", problem)
+            })?;
+        let steps = room / self.stride;
         let starts_in_padding = ceil && steps * self.stride >= len + self.before;
         Ok(steps + usize::from(!starts_in_padding))
     }
