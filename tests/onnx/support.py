@@ -13,8 +13,10 @@ def _source(model):
     return model if isinstance(model, str) else model.SerializeToString()
 
 
-def on_lanefold(model, *, fallback=False, optimise=True):
+def on_lanefold(model, *, fallback=False, optimise=True, parallel=False):
     options = ort.SessionOptions()
+    if parallel:
+        options.execution_mode = ort.ExecutionMode.ORT_PARALLEL
     options.add_provider_for_devices([DEVICE], {})
     options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not fallback)))
     if not optimise:

@@ -21,7 +21,7 @@ def f32(*values):
 
 
 def case(op, *inputs, outputs=1, opset=18, tolerance=1e-5, **attributes):
-    """Arrays are fed, and lists are constants. `outputs` is a count, or the numbers of those wanted."""
+    """Arrays are fed, and lists are constants. `outputs` is a count, or lists those wanted."""
     return pytest.param(op, inputs, outputs, opset, tolerance, attributes, id=op)
 
 
@@ -58,11 +58,14 @@ CASES = [
     contrib("QuickGelu", r(3, 8)),
     contrib("RotaryEmbedding", r(2, 3, 16), ints(9, 2, 3), *TURNS),
     contrib("RotaryEmbedding", r(2, 2, 3, 8), np.array([4]), *TURNS, interleaved=1),
-    contrib("RotaryEmbedding", r(2, 3, 24), ints(9, 2, 3), *TURNS, num_heads=2, rotary_embedding_dim=8),
+    contrib("RotaryEmbedding", r(2, 3, 24), ints(9, 2, 3), *TURNS, num_heads=2,
+            rotary_embedding_dim=8),
     contrib("MultiHeadAttention", *QKV, r(40), KEPT, r(1, 2, 5, 7), num_heads=2, scale=0.3),
-    contrib("MultiHeadAttention", *QKV, "", ints(2, 2, 5, 7, dtype=np.int32) | KEPT[:, None], num_heads=2),
+    contrib("MultiHeadAttention", *QKV, "", ints(2, 2, 5, 7, dtype=np.int32) | KEPT[:, None],
+            num_heads=2),
     contrib("MultiHeadAttention", *[r(2, 5, 16) for _ in "qkv"], num_heads=2, unidirectional=1),
-    contrib("MultiHeadAttention", *[r(2, 4, 16) for _ in "qkv"], *PAST, num_heads=2, unidirectional=1, outputs=3),
+    contrib("MultiHeadAttention", *[r(2, 4, 16) for _ in "qkv"], *PAST, num_heads=2,
+            unidirectional=1, outputs=3),
     contrib("MultiHeadAttention", r(2, 5, 16), r(2, 2, 7, 8), r(2, 2, 7, 8), r(48), num_heads=2),
     case("Gemm", r(5, 3), r(4, 5), r(3, 1), transA=1, transB=1, alpha=0.5, beta=2.0),
     case("Gemm", r(3, 50), r(50, 4).tolist(), r(4).tolist()),
@@ -75,13 +78,18 @@ CASES = [
     case("ScatterElements", r(2, 4), ints(4, 2, 4), r(2, 4), axis=1, reduction="add"),
     case("Einsum", r(2, 3, 4), r(2, 4, 5), r(5), equation="...ij,...jk,k->...i"),
     case("Einsum", r(3, 3, 2), r(2, 4), equation="iij,ja"),
-    case("Conv", r(2, 6, 7, 8), r(4, 3, 3, 2), r(4), group=2, auto_pad="SAME_LOWER", strides=[2, 3]),
+    case("Einsum", np.full((999, 2), 100, np.float16), np.full((2, 2), 1e-3, np.float16),
+         equation="ij,jk->k", tolerance=1e-3),
+    case("Conv", r(2, 6, 7, 8), r(4, 3, 3, 2), r(4), group=2, auto_pad="SAME_LOWER",
+         strides=[2, 3]),
     case("Conv", r(2, 12, 9), r(12, 1, 7).tolist(), group=12, pads=[2, 3]),
-    case("ConvTranspose", r(1, 4, 3, 4), r(4, 3, 3, 2), r(6), group=2, strides=[2, 1], pads=[1, 0, 0, 1]),
+    case("ConvTranspose", r(1, 4, 3, 4), r(4, 3, 3, 2), r(6), group=2, strides=[2, 1],
+         pads=[1, 0, 0, 1]),
     case("Resize", r(1, 3, 4, 5), "", f32(1, 1, 2, 3), nearest_mode="floor",
          coordinate_transformation_mode="asymmetric"),
     case("Resize", r(1, 3, 6, 5), "", "", [1, 3, 4, 9], mode="linear"),
     case("Resize", r(1, 2, 4, 5), f32(1, 1, 1.5, 2), opset=10, mode="linear"),
+    case("Resize", r(1, 1, 4, 10), f32(1, 1, 0.5, 0.3), opset=10),
     case("Upsample", r(1, 2, 3, 3), opset=7, scales=[1.0, 1.0, 2.0, 1.5]),
     case("Softmax", r(2, 3, 4), opset=11),
     case("Slice", r(4, 5), opset=9, starts=[1, -3], ends=[9, -1]),
@@ -115,7 +123,9 @@ def test_it_agrees_with_the_cpu_provider(op, inputs, outputs, opset, tolerance, 
     assert_agrees(g.model(*(results[at] for at in wanted)), feeds, tolerance=tolerance)
 
 
-@pytest.mark.parametrize("op", ["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Softplus"])
+@pytest.mark.parametrize(
+    "op", ["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Softplus"]
+)
 def test_a_composed_function_holds_over_its_whole_range(op):
     g = Builder()
     (got,) = on_lanefold(g.model(g(op, g.input("x", None)))).run(None, {"x": EXTREMES})

@@ -149,6 +149,53 @@ def test_a_failure_is_an_error_and_the_session_goes_on():
         assert_close(session.run(None, good), [before], 0)
 
 
+def test_an_index_that_follows_from_shapes_is_wrong_in_every_run():
+    g = Builder()
+    x = g.input("x", ["tokens", 4])
+    places = g("Range", 0, g("Gather", g("Shape", x), 0), 1)
+    x = g("Add", g("Gather", g.random(32, 4), places), x)
+    for _ in range(5):
+        x = g("Sin", x)
+    session = on_lanefold(g.model(x))
+    for _ in range(4):
+        with pytest.raises(Exception, match="out of range"):
+            session.run(None, {"x": g.random(40, 4)})
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_wrong_index_fails_its_own_run_when_nothing_is_read(parallel):
+    g = Builder()
+    rows = g("Gather", g.random(30, 4), g.input("ids", [1], np.int64))
+    others = [g("Det", g.input(name, [2, 2])) for name in "ab"]
+    session = on_lanefold(g.model(*others, rows), fallback=True, parallel=parallel)
+    binding, output = session.io_binding(), on_device(g.random(1, 4))
+    binding.bind_ortvalue_output(rows, output)
+    for name, other in zip("ab", others, strict=True):
+        binding.bind_cpu_input(name, g.random(2, 2))
+        binding.bind_output(other)
+    for _ in range(3):
+        binding.bind_cpu_input("ids", np.array([30]))
+        with pytest.raises(Exception, match="out of range"):
+            session.run_with_iobinding(binding)
+        binding.bind_cpu_input("ids", np.array([29]))
+        session.run_with_iobinding(binding)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "message"),
+    [
+        ("MultiHeadAttention", 2 * [[1, 5, 8]], {"unidirectional": 1}, "one new key"),
+        ("RotaryEmbedding", [[1], [4, 4], [4, 4]], {"rotary_embedding_dim": 4}, "a width of 2"),
+    ],
+)
+def test_a_shape_with_no_agreed_meaning_is_an_error(op, inputs, attributes, message):
+    g = Builder()
+    constants = [np.array([1]) if shape == [1] else g.random(*shape) for shape in inputs]
+    x = g(op, g.input("x", [1, 3, 8]), *constants, num_heads=1, domain=MICROSOFT, **attributes)
+    with pytest.raises(Exception, match=message):
+        on_lanefold(g.model(x)).run(None, {"x": g.random(1, 3, 8)})
+
+
 def test_with_no_adapter_it_warns_and_offers_no_device():
     script = """
 import onnxruntime as ort, onnxruntime_ep_lanefold as plugin

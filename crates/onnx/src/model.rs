@@ -66,8 +66,8 @@ impl Model {
                 "the model takes {expected} inputs, but got {got}"
             )));
         }
-        let evaluate = |inputs: &[Tensor]| {
-            let run = Run::new(&self.device);
+        let evaluate = |handle: &Device, inputs: &[Tensor]| {
+            let run = Run::new(&self.device, handle);
             self.evaluate(&run, inputs).map(|outputs| (outputs, run.has_read.get()))
         };
         self.replays.run(&self.device, inputs, evaluate, &mut store)

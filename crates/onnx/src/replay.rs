@@ -47,7 +47,7 @@ impl Replays {
         &self,
         device: &Device,
         inputs: &[Tensor],
-        evaluate: impl Fn(&[Tensor]) -> Result<(Vec<Tensor>, bool)>,
+        evaluate: impl Fn(&Device, &[Tensor]) -> Result<(Vec<Tensor>, bool)>,
         store: &mut dyn FnMut(usize, Tensor) -> Result<()>,
     ) -> Result<()> {
         let shapes: Shapes = inputs.iter().map(|input| input.shape().into()).collect();
@@ -56,7 +56,7 @@ impl Replays {
             let recording = device.record();
             let own = inputs.iter().map(|input| recording.track(&input.empty_like()?));
             let inputs = own.collect::<Result<Vec<_>>>()?;
-            let (outputs, _) = evaluate(&inputs)?;
+            let (outputs, _) = evaluate(recording.device(), &inputs)?;
             caches
                 .recorded
                 .put(shapes.clone(), Recorded { program: recording.finish()?, inputs, outputs });
@@ -74,7 +74,7 @@ impl Replays {
         }
         drop(caches);
 
-        let (outputs, has_read) = evaluate(inputs)?;
+        let (outputs, has_read) = evaluate(device, inputs)?;
         let bytes: usize =
             inputs.iter().chain(&outputs).map(|it| it.len() * it.dtype().size()).sum();
         if !has_read && self.steps >= MIN_STEPS && bytes <= self.steps * BYTES_PER_STEP {

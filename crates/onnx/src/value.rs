@@ -33,7 +33,7 @@ struct State {
 
 enum Recipe {
     Formula(Formula, Vec<Value>),
-    Product(Product),
+    Product(Box<Product>),
 }
 
 pub(crate) struct Product {
@@ -86,7 +86,7 @@ impl Value {
         if matches!(product.op, Multiply::Conv(_)) {
             shape[1..].rotate_right(1);
         }
-        Ok(Self::new(output.dtype(), shape, Some(Recipe::Product(product))))
+        Ok(Self::new(output.dtype(), shape, Some(Recipe::Product(Box::new(product)))))
     }
 
     pub(crate) fn dtype(&self) -> DType {
@@ -147,13 +147,15 @@ impl Product {
 /// Computes values, and moves them between the host and the device.
 pub(crate) struct Run {
     pub device: Device,
+    /// The device, or that of a recording. Even an op on weights alone is recorded, as its indices may be wrong.
+    handle: Device,
     /// Some value on the device decided what ran next, so the run cannot be replayed.
     pub has_read: Cell<bool>,
 }
 
 impl Run {
-    pub(crate) fn new(device: &Device) -> Self {
-        Self { device: device.clone(), has_read: Cell::new(false) }
+    pub(crate) fn new(device: &Device, handle: &Device) -> Self {
+        Self { device: device.clone(), handle: handle.clone(), has_read: Cell::new(false) }
     }
 
     /// Whether it is on the host, and small enough to compute with there.
@@ -182,6 +184,10 @@ impl Run {
     }
 
     pub(crate) fn on_device(&self, value: &Value) -> Result<Tensor> {
+        Ok(Tensor::from_view(&self.handle, self.uploaded(value)?.view().clone()))
+    }
+
+    fn uploaded(&self, value: &Value) -> Result<Tensor> {
         let tensor = self.force(value)?;
         if *tensor.device() == self.device {
             return Ok(tensor);

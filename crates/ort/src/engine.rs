@@ -14,20 +14,22 @@ pub(crate) struct Engine {
     pub space: Space,
     /// How many times a wait has failed.
     failures: AtomicU64,
+    /// How many times work has been queued, and how many of those some wait has covered.
+    queued: AtomicU64,
+    finished: AtomicU64,
 }
 
 thread_local! {
     /// The failures there had been when this thread's run started.
     static FAILURES_BEFORE: Cell<u64> = const { Cell::new(0) };
-    /// This thread has queued work since it last waited.
-    static IS_AHEAD: Cell<bool> = const { Cell::new(false) };
 }
 
 /// It is never closed, as a host may release the plug-in at exit, after the driver has gone.
 pub(crate) fn engine() -> Result<&'static Engine> {
     static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
         let device = open()?;
-        Ok(Engine { space: Space::new(device.clone()), device, failures: AtomicU64::new(0) })
+        let [failures, queued, finished] = [0; 3].map(AtomicU64::new);
+        Ok(Engine { space: Space::new(device.clone()), device, failures, queued, finished })
     });
     ENGINE.as_ref().map_err(Error::clone)
 }
@@ -52,24 +54,26 @@ impl Engine {
 
     /// Does work that may queue ops, or wait for them.
     pub(crate) fn queueing(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        IS_AHEAD.set(true);
-        work().or_else(|error| self.wait(self.device.sync()).and(Err(error)))
+        let done = work();
+        self.queued.fetch_add(1, Ordering::SeqCst);
+        done.or_else(|error| self.wait(|| self.device.sync()).and(Err(error)))
     }
 
     /// An index out of range fails every read until it is cleared, so it is reported once and then cleared.
-    pub(crate) fn wait<T: Send + 'static>(&self, readback: Readback<T>) -> Result<T> {
-        IS_AHEAD.set(false);
-        readback.wait().or_else(|error| {
+    pub(crate) fn wait<T: Send + 'static>(&self, start: impl FnOnce() -> Readback<T>) -> Result<T> {
+        let covered = self.queued.load(Ordering::SeqCst);
+        let result = start().wait().or_else(|error| {
             self.failures.fetch_add(1, Ordering::SeqCst);
-            FAILURES_BEFORE.set(FAILURES_BEFORE.get() + 1);
             self.device.clear_index_error().and(Err(error))
-        })
+        });
+        self.finished.fetch_max(covered, Ordering::SeqCst);
+        result
     }
 
     /// The device does not say whose index was wrong, so every run that was under way fails.
     pub(crate) fn end_run(&self, waits: bool) -> Result<()> {
-        if waits && IS_AHEAD.get() {
-            self.wait(self.device.sync())?;
+        if waits && self.queued.load(Ordering::SeqCst) > self.finished.load(Ordering::SeqCst) {
+            self.wait(|| self.device.sync())?;
         }
         if self.failures.load(Ordering::SeqCst) != FAILURES_BEFORE.get() {
             return Err(Error::Invalid(

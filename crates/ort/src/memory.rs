@@ -9,7 +9,7 @@ use lanefold::{Error, Result};
 use crate::api::{Shared, VERSION, catching, guarded};
 use crate::engine::engine;
 use crate::sys::*;
-use crate::value::Bytes;
+use crate::value::{Bytes, read};
 
 /// The host tells kinds of memory apart by vendor, and a CUDA pointer must never be taken for one of these. It is `LF`.
 pub(crate) const VENDOR: u32 = 0x4c46;
@@ -88,11 +88,11 @@ unsafe extern "C" fn copy(
     count: usize,
 ) -> *mut OrtStatus {
     guarded(|| {
-        let (engine, mut reads) = (engine()?, Vec::new());
+        let engine = engine()?;
         for index in 0..count {
             let [from, to] = [*sources.add(index), *targets.add(index)].map(|it| Bytes::of(it));
             match (from?, to?) {
-                (from, to) if !to.is_on_device => reads.push((from.device()?.read(), to)),
+                (from, to) if !to.is_on_device => to.fill(read(&from.device()?)?.bytes())?,
                 (from, to) if from.is_on_device => to.device()?.assign(from.device()?)?,
                 (from, to) => {
                     let target = to.device()?;
@@ -103,6 +103,6 @@ unsafe extern "C" fn copy(
                 }
             }
         }
-        reads.into_iter().try_for_each(|(read, to)| to.fill(engine.wait(read)?.bytes()))
+        Ok(())
     })
 }

@@ -85,7 +85,7 @@ pub(crate) unsafe fn tensor(value: *const OrtValue) -> Result<Tensor> {
 pub(crate) unsafe fn array(value: *const OrtValue) -> Result<Option<Array>> {
     let Some((dtype, shape)) = form(value)? else { return Ok(None) };
     match Bytes::of(value)? {
-        bytes if bytes.is_on_device => engine()?.wait(tensor(value)?.read()).map(Some),
+        bytes if bytes.is_on_device => read(&tensor(value)?).map(Some),
         bytes => Array::new(dtype, &shape, bytes.host().into()).map(Some),
     }
 }
@@ -94,6 +94,10 @@ pub(crate) unsafe fn array(value: *const OrtValue) -> Result<Option<Array>> {
 pub(crate) unsafe fn store(value: *mut OrtValue, tensor: Tensor) -> Result<()> {
     match Bytes::of(value)? {
         bytes if bytes.is_on_device => engine()?.space.store(bytes.data.addr(), tensor),
-        bytes => bytes.fill(engine()?.wait(tensor.read())?.bytes()),
+        bytes => bytes.fill(read(&tensor)?.bytes()),
     }
+}
+
+pub(crate) fn read(tensor: &Tensor) -> Result<Array> {
+    engine()?.wait(|| tensor.read())
 }

@@ -225,6 +225,9 @@ fn multi_head(site: &Site<'_>) -> Claim<Kernel> {
                 },
             )?);
         }
+        if is_causal && query.dim(2)? > 1 && offset + query.dim(2)? != key.dim(2)? {
+            return invalid("it is unidirectional, so each query needs one new key");
+        }
         let reach = [None, (is_causal && query.dim(2)? > 1).then_some(0)];
         let (sight, scale) =
             (Sight { mask, reach, offset, lengths: None }, scale.unwrap_or(usual_scale(&query)?));

@@ -1,8 +1,8 @@
 //! Einsum, as one matmul for each operand after the first.
 
-use lanefold::{Desc, Layout, Result, Tensor, View};
+use lanefold::{DType, Desc, Layout, Result, Tensor, View};
 
-use super::{Entry, invalid, product};
+use super::{Entry, cast, invalid, product};
 use crate::kernel::{Kernel, one};
 use crate::site::{Claim, Site, require};
 
@@ -15,7 +15,7 @@ type Label = u8;
 struct Labelled(Tensor, Vec<Label>);
 
 fn einsum(site: &Site<'_>) -> Claim<Kernel> {
-    site.float_dtype()?;
+    let dtype = site.float_dtype()?;
     let equation = site.string("equation").unwrap_or_default().replace(' ', "").replace("...", "*");
     let (left, right) =
         equation.split_once("->").map_or((&*equation, None), |it| (it.0, Some(it.1.to_owned())));
@@ -39,6 +39,16 @@ fn einsum(site: &Site<'_>) -> Claim<Kernel> {
             unnamed.map_or(0, |&it| usize::from(it) + 1),
         );
 
+        // Only one matmul alone has no intermediate that could overflow 16 bits.
+        let is_lone =
+            |label: &Label| operands.iter().filter(|it| it.1.contains(label)).count() == 1;
+        let sums_early =
+            operands.iter().flat_map(|it| &it.1).any(|it| is_lone(it) && !output.contains(it));
+        if operands.len() > 2 || sums_early {
+            for operand in &mut operands {
+                operand.0 = cast(&operand.0, DType::F32)?;
+            }
+        }
         let mut result = operands.remove(0);
         while !operands.is_empty() {
             let next = operands.remove(0);
@@ -46,7 +56,7 @@ fn einsum(site: &Site<'_>) -> Claim<Kernel> {
                 Vec::from_iter(operands.iter().flat_map(|it| &it.1).chain(&output).copied());
             result = contract(result, next, &needed)?;
         }
-        result.keeping(&output)?.arranged(&output)
+        cast(&result.keeping(&output)?.arranged(&output)?, dtype)
     }))
 }
 

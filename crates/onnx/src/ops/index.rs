@@ -129,8 +129,7 @@ fn scatter_elements(site: &Site<'_>) -> Claim<Kernel> {
         if scattered.shape() == x.shape() {
             return Ok(scattered);
         }
-        // On the handle of any recording that the result is in.
-        let whole = Tensor::from_view(scattered.device(), x.view().clone()).copy()?;
+        let whole = x.copy()?;
         covered(&whole)?.assign(&scattered).map(|()| whole)
     }))
 }

@@ -36,6 +36,8 @@ enum Rounding {
     HalfUp,
     Down,
     Up,
+    /// Up where the axis shrinks, and otherwise down, as before opset 11.
+    ByScale,
 }
 
 /// Picks one scale for all the axes from those that the sizes ask for.
@@ -98,7 +100,7 @@ fn resize(site: &Site<'_>) -> Claim<Kernel> {
         } else {
             site.choice("coordinate_transformation_mode", &coordinates)?
         },
-        rounding: if is_old { Rounding::Down } else { site.choice("nearest_mode", &roundings)? },
+        rounding: if is_old { Rounding::ByScale } else { site.choice("nearest_mode", &roundings)? },
         policy: site.choice("keep_aspect_ratio_policy", &policies)?,
         cubic_a: site.float("cubic_coeff_a").unwrap_or(-0.75).into(),
         antialias: site.flag("antialias", false),
@@ -186,8 +188,10 @@ impl Resize {
         use Coordinates::*;
         let is_plain =
             |it: &Stretch| it.axis >= 2 && it.to > 1 && it.scale == it.to as f64 / it.from as f64;
+        let grows = stretches.iter().all(|it| it.scale >= 1.0);
+        let floors = self.rounding == Rounding::Down || self.rounding == Rounding::ByScale && grows;
         let kind = match (self.mode, self.coordinates) {
-            (Mode::Nearest, Asymmetric) if self.rounding == Rounding::Down => ResizeKind::Nearest,
+            (Mode::Nearest, Asymmetric) if floors => ResizeKind::Nearest,
             (Mode::Linear, HalfPixel | PytorchHalfPixel) => ResizeKind::Bilinear,
             (Mode::Linear, AlignCorners) => ResizeKind::BilinearCorners,
             _ => return None,
@@ -237,7 +241,8 @@ impl Resize {
             let places = sources.map(settled).map(|place| match self.rounding {
                 Rounding::HalfDown => (place - 0.5).ceil(),
                 Rounding::HalfUp => (place + 0.5).floor(),
-                Rounding::Down => place.floor(),
+                Rounding::ByScale if stretch.scale < 1.0 => place.ceil(),
+                Rounding::Down | Rounding::ByScale => place.floor(),
                 Rounding::Up => place.ceil(),
             });
             return x.index_select(

@@ -61,8 +61,14 @@ fn rotary(site: &Site<'_>, tables: Tables) -> Claim<Kernel> {
             }
         };
         let pairs = if turning > 0 { turning } else { by_token.dim(3)? } / 2;
-        let turned =
-            by_token.rope(&cos.narrow(1, 0, pairs)?, &sin.narrow(1, 0, pairs)?, &rows, pairing)?;
+        // ONNX Runtime's providers do not agree on what a wider table means.
+        if cos.dim(-1)? != pairs {
+            return invalid(format!(
+                "its tables have shape {:?}, expected a width of {pairs}",
+                cos.shape()
+            ));
+        }
+        let turned = by_token.rope(&cos, &sin, &rows, pairing)?;
         if x.rank() == 3 { turned.reshape(x.shape()) } else { turned.transpose(1, 2) }
     }))
 }

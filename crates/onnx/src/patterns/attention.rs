@@ -10,6 +10,7 @@ impl Matcher<'_> {
         let zeroed = self.operands(weights, "Where").filter(|&[test, zero, kept]| {
             self.operands(test, "IsNaN") == Some([kept])
                 && self.graph.edges[zero].scalar().is_some_and(|it| it.to_f64() == 0.0)
+                && matches!(self.graph.edges[zero].rank, Some(0 | 1))
         });
         let softmax = self.producer(zeroed.map_or(weights, |it| it[2]), "Softmax")?;
         let axis = match softmax.attributes.get("axis") {
