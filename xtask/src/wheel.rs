@@ -12,7 +12,7 @@ const MODULE: &str = "onnxruntime_ep_lanefold";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const TEST_PACKAGES: &[&str] = &["onnxruntime==1.32.0", "onnx==1.24.0", "pytest==9.*"];
-const MODEL_PACKAGES: &[&str] = &["huggingface_hub", "tokenizers", "timm"];
+const MODEL_PACKAGES: &[&str] = &["huggingface_hub", "tokenizers==0.23.*", "timm"];
 
 /// The library needs no newer glibc or macOS than it was built on.
 const PLATFORM: &str = "import platform, sysconfig
