@@ -41,7 +41,7 @@ impl Matmul {
 
     /// Multiplies `rms_norm(input) · norm_weight`, as an f32, in place of the input.
     ///
-    /// `norm_weight` is [K], in the input's dtype or f32, and follows `other` and any `scales`.
+    /// `norm_weight` is `[K]`, in the input's dtype or f32, and follows `other` and any `scales`.
     pub fn with_rms_norm(self, epsilon: f32) -> Result<Self> {
         Ok(Self { norm: Some(Epsilon::new(NAME, epsilon)?), ..self })
     }
