@@ -20,8 +20,11 @@ impl Call {
         op.check(inputs, outputs).ok()?;
         // The inputs that matter, and the other words.
         let (counted, words) = match op {
-            // An epilogue is any formula, and costs little beside the product, so it is left out.
-            Op::Matmul(op) => (op.factors(), matmul(op, inputs, &outputs[0])),
+            // A norm and an epilogue cost little beside the product, so they are left out.
+            Op::Matmul(op) => (
+                op.factors() - usize::from(op.rms_norm().is_some()),
+                matmul(op, inputs, &outputs[0]),
+            ),
             Op::Attention(op) => (3, attention(op, inputs)),
             Op::Norm(_) => (inputs.len(), rows(&inputs[0])?),
             Op::EngramGate(op) => {
