@@ -22,6 +22,7 @@ fn on_a_row(name: &str, row: &[f64], spoil: impl FnOnce(&mut [f64])) -> Result<b
 fn may_narrow(op: &Op, inputs: &[Array]) -> bool {
     let precision = match op {
         Op::Matmul(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
+        Op::Conv(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
         Op::Attention(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
         Op::ExpertMatmul(op) => op.precision(inputs[0].dtype(), inputs[1].dtype()),
         _ => Precision::Exact,
@@ -90,7 +91,9 @@ fn passes_rounded(name: &str, shape: &[usize], precision: &str, narrow: DType) -
 
 #[test]
 fn only_fast_may_round_its_operands() -> Result<()> {
-    for (name, shape) in [("matmul", &[9, 24][..]), ("attention", &[1, 40, 2, 64])] {
+    for (name, shape) in
+        [("matmul", &[9, 24][..]), ("conv", &[1, 9, 8]), ("attention", &[1, 40, 2, 64])]
+    {
         assert!(passes_rounded(name, shape, "precision=fast", DType::F16)?, "{name}");
         assert!(!passes_rounded(name, shape, "precision=exact", DType::F16)?, "{name}");
     }
