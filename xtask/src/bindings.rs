@@ -19,7 +19,7 @@ const HOST_TABLES: &[&str] = &["OrtApiBase", "OrtApi", "OrtEpApi"];
 type Names = BTreeSet<String>;
 
 pub(crate) fn main(sh: &Shell) -> Result<()> {
-    let prefix = crate::conda::install_alone(sh, "onnxruntime-cpp", HEADERS)?;
+    let prefix = crate::conda::install_alone(sh, &["onnxruntime-cpp"], HEADERS)?;
     let header = prefix.join("include/onnxruntime/core/session/onnxruntime_c_api.h");
     let root = crate::work_dir(sh, "bindgen")?;
     cmd!(sh, "cargo install --quiet --locked bindgen-cli --version {BINDGEN} --root {root}")

@@ -10,16 +10,16 @@ const CLIENTS: &[&str] = &["micromamba", "mamba", "conda"];
 
 /// The prefix of an environment under the target folder that holds this version of a package.
 pub(crate) fn install(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
-    install_with(sh, package, version, &[])
+    install_with(sh, &[package], version, &[])
 }
 
-/// The same, without what it depends on.
-pub(crate) fn install_alone(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
-    install_with(sh, package, version, &["--no-deps"])
+/// The same for packages of one version, without what they depend on. The first names the environment.
+pub(crate) fn install_alone(sh: &Shell, packages: &[&str], version: &str) -> Result<PathBuf> {
+    install_with(sh, packages, version, &["--no-deps"])
 }
 
-fn install_with(sh: &Shell, package: &str, version: &str, flags: &[&str]) -> Result<PathBuf> {
-    let root = crate::work_dir(sh, "conda")?;
+fn install_with(sh: &Shell, packages: &[&str], version: &str, flags: &[&str]) -> Result<PathBuf> {
+    let (root, package) = (crate::work_dir(sh, "conda")?, packages[0]);
     let prefix = root.join(format!("{package}-{version}"));
     // It holds the prefix, as an environment that is moved or copied still points at its old place.
     let stamp = prefix.join("installed");
@@ -34,8 +34,8 @@ fn install_with(sh: &Shell, package: &str, version: &str, flags: &[&str]) -> Res
     })?;
     eprintln!("Installing {package} {version} from conda-forge, under {}.", root.display());
     sh.remove_path(&prefix)?;
-    let spec = format!("{package}={version}");
-    cmd!(sh, "{client} create --yes --quiet --prefix {prefix} --override-channels --channel conda-forge {flags...} {spec}").run()?;
+    let specs = packages.iter().map(|package| format!("{package}={version}"));
+    cmd!(sh, "{client} create --yes --quiet --prefix {prefix} --override-channels --channel conda-forge {flags...} {specs...}").run()?;
     sh.write_file(stamp, prefix.to_string_lossy().as_bytes())?;
     Ok(prefix)
 }

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// An optional input to give the op, such as mask
     #[arg(long = "with", value_name = "INPUT")]
     optional_inputs: Vec<String>,
-    /// nvidia, amd, intel, apple, adreno, lavapipe, browser or baseline [default: nvidia; with --all, each]
+    /// nvidia, amd, intel, apple, metal, adreno, lavapipe, browser or baseline [default: nvidia; with --all, each]
     #[arg(long, value_name = "PRESET")]
     caps: Option<String>,
     /// Lower the preset to a profile
@@ -73,7 +73,7 @@ fn dump_all(args: &Args, out: &Path) -> Result<()> {
         .map_or(Caps::presets().map(|(name, _)| name).collect(), |one| vec![one]);
     for preset in presets {
         let caps = args.caps_of(preset)?;
-        let kernels = reached(&caps)?;
+        let kernels = reached(&lanefold_conformance::cases()?, &caps)?;
         for (name, kernel) in &kernels {
             args.emit.save(out, &format!("{preset}.{name}"), &args.emit.shader(kernel, &caps)?)?;
         }

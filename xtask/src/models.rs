@@ -14,7 +14,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     let folder = gguf_files(sh)?;
     // One at a time, as each fills a software device's cores and a good part of memory.
     let options = ["--ignored", "--nocapture", "--test-threads=1"];
-    let tests = cmd!(sh, "cargo test --workspace --test suite -- {options...} models::");
+    let tests = crate::test::suite(sh).args(options).arg("models::");
     Ok(tests.env("LANEFOLD_TEST_GGUF_DIR", folder).run()?)
 }
 

@@ -1,16 +1,36 @@
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use lanefold_conformance::Case;
 use lanefold_core::DType;
 use lanefold_cpu::Cpu;
 use lanefold_kernels::runtime::{Probe, plan_copy, plan_patch};
 use lanefold_kernels::{Call, Caps, Kernel, Plan, Profile};
+use rayon::prelude::*;
 
-/// Each distinct kernel that the conformance suite reaches on a device, with a name fit for a file.
+/// Visits each kernel that any of the named devices reaches once, on every core, and counts them.
+pub(crate) fn each_distinct(
+    cases: &[Case],
+    devices: &[(&str, Caps)],
+    visit: impl Fn(&str, &Kernel, &Caps) -> Result<()> + Sync,
+) -> Result<usize> {
+    let by_device: Vec<_> =
+        devices.par_iter().map(|(_, caps)| reached(cases, caps)).collect::<Result<_>>()?;
+    let (mut seen, mut distinct) = (HashSet::new(), Vec::new());
+    for ((device, caps), kernels) in devices.iter().zip(&by_device) {
+        let new = kernels.iter().filter(|(_, kernel)| seen.insert(kernel));
+        distinct.extend(new.map(|(name, kernel)| (format!("{device}.{name}"), kernel, caps)));
+    }
+    (distinct.par_iter())
+        .try_for_each(|(name, kernel, caps)| visit(name, kernel, caps).context(name.clone()))?;
+    Ok(distinct.len())
+}
+
+/// Each distinct kernel that `cases` reach on a device, with a name fit for a file.
 ///
 /// That is every case under every profile that keeps the device's features, every variant of the `routes`
 /// cases, and the runtime's own kernels.
-pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
+pub(crate) fn reached(cases: &[Case], caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     let (mut seen, mut found) = (HashSet::new(), Vec::new());
     let mut add = |origin: &str, plan: &Plan| {
         let kernels = plan.launches().iter().map(|launch| launch.kernel());
@@ -21,7 +41,7 @@ pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     };
 
     let cpu = Cpu::new();
-    for case in lanefold_conformance::cases()? {
+    for case in cases {
         let (inputs, outputs) = case.views(&cpu)?;
         let call = Call::on_views(case.op(), &inputs, &outputs);
         for profile in [Profile::Native, Profile::Tiny] {
@@ -36,8 +56,9 @@ pub(crate) fn reached(caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     }
     add("copy", &plan_copy(caps, 16)?);
     add("patch", &plan_patch(caps, 1, &[0])?);
-    let packs = [Probe::pack(caps, DType::F16)?, Probe::pack(caps, DType::BF16)?];
-    for probe in Probe::subgroups(caps)?.into_iter().chain(packs).chain(Probe::matrices(caps)?) {
+    let floats =
+        [Probe::pack(caps, DType::F16)?, Probe::pack(caps, DType::BF16)?, Probe::non_finite(caps)?];
+    for probe in Probe::subgroups(caps)?.into_iter().chain(floats).chain(Probe::matrices(caps)?) {
         add("self-check", &probe.plan);
     }
     Ok(found)
@@ -51,7 +72,7 @@ pub(crate) fn native_form(mut caps: Caps) -> Caps {
 
 /// The same device behind a browser, where wgpu offers no immediates.
 pub(crate) fn browser_form(mut caps: Caps) -> Caps {
-    caps.browser = true;
+    (caps.browser, caps.fast_math) = (true, true);
     caps.immediate_bytes = 0;
     caps
 }

@@ -1,10 +1,12 @@
 //! On Linux, a machine with no GPU driver gets Mesa's lavapipe, which runs Vulkan on the CPU.
 
 use std::env::consts::ARCH;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use xshell::{Shell, cmd};
+use xshell::Shell;
+
+use crate::system;
 
 /// Each of these limits the drivers that the loader sees, so installing another would not help.
 const DRIVER_OVERRIDES: &[&str] = &[
@@ -63,19 +65,16 @@ fn ensure_adapter(sh: &Shell, wanted: &str, will_do: fn(&str) -> bool) -> Result
 }
 
 fn install_lavapipe(sh: &Shell) -> Result<()> {
-    let runs =
-        |program: &str| cmd!(sh, "{program} --version").quiet().ignore_status().output().is_ok();
-    let (manager, steps) = (INSTALLERS.iter().find(|(manager, _)| runs(manager)))
-        .context("no known package manager is here; install Mesa's Vulkan drivers by hand")?;
-    let is_root = cmd!(sh, "id -u").read()? == "0";
-    ensure!(is_root || runs("sudo"), "as root, run `{manager} {}`", steps[steps.len() - 1]);
-
+    let (manager, steps) =
+        (INSTALLERS.iter().find(|(manager, _)| system::has_program(sh, manager)))
+            .context("no known package manager is here; install Mesa's Vulkan drivers by hand")?;
     eprintln!("Installing Mesa's lavapipe and the Vulkan loader with {manager}.");
-    for step in *steps {
-        let command = if is_root { sh.cmd(manager) } else { sh.cmd("sudo").arg(manager) };
-        command.args(step.split(' ')).env("DEBIAN_FRONTEND", "noninteractive").run()?;
-    }
-    Ok(())
+    system::manage(sh, manager, steps)
+}
+
+/// The variables that leave the loader only this driver. Loaders differ in which they read first.
+pub(crate) fn only(manifest: &Path) -> [(&'static str, &Path); 2] {
+    ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, manifest))
 }
 
 /// Asks the loader itself, which saves building wgpu first. `None` if there is no loader or driver.

@@ -31,8 +31,7 @@ pub(crate) fn build(sh: &Shell) -> Result<PathBuf> {
 
 /// Installs a wheel of the development build in an environment of its own, and tests that.
 pub(crate) fn test(sh: &Shell, real_models: bool) -> Result<()> {
-    // These targets share their dependencies' builds with `cargo test`.
-    cmd!(sh, "cargo build --workspace --all-targets").run()?;
+    crate::test::build(sh)?;
     let wheel = pack(sh, "debug", &crate::work_dir(sh, "debug/wheels")?)?;
     let (name, extra) =
         if real_models { ("onnx-models-venv", MODEL_PACKAGES) } else { ("onnx-venv", &[][..]) };

@@ -3,8 +3,8 @@ use std::{fmt, thread};
 
 use anyhow::{Result, anyhow, ensure};
 use lanefold::{Device, Gpu};
-use lanefold_conformance::{Case, Outcome};
-use lanefold_kernels::Call;
+use lanefold_conformance::{Case, Outcome, cases, quick_cases};
+use lanefold_kernels::{Call, Caps};
 use pollster::block_on;
 use serde::Serialize;
 
@@ -18,12 +18,17 @@ pub(crate) struct Args {
     /// Force every valid variant of each case, not only the one that the planner picks
     #[arg(long)]
     variants: bool,
+    /// Run a small sample of the cases, of every family of ops
+    #[arg(long)]
+    quick: bool,
 }
 
 #[derive(Serialize)]
 struct Report {
     device: String,
+    driver: Option<String>,
     profile: &'static str,
+    caps: Option<Caps>,
     passed: usize,
     failed: usize,
     unsupported: usize,
@@ -49,7 +54,7 @@ enum Status {
 
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let filter = args.filter.as_deref().unwrap_or_default();
-    let mut cases = lanefold_conformance::cases()?;
+    let mut cases = if args.quick { quick_cases()? } else { cases()? };
     cases.retain(|case| case.name().contains(filter));
     ensure!(
         !cases.is_empty(),
@@ -65,9 +70,12 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
 
     let cases: Vec<_> = rows.into_iter().flatten().collect();
     let count = |is: fn(&Status) -> bool| cases.iter().filter(|row| is(&row.status)).count();
+    let gpu = device.downcast::<Gpu>();
     let report = Report {
         device: device.to_string(),
+        driver: gpu.map(|gpu| gpu.adapter().driver()),
         profile: target.profile.name(),
+        caps: gpu.map(|gpu| gpu.caps().clone()),
         passed: count(|status| matches!(status, Status::Passed { .. })),
         failed: count(|status| matches!(status, Status::Failed { .. })),
         unsupported: count(|status| matches!(status, Status::Unsupported { .. })),

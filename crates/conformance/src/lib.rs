@@ -19,6 +19,7 @@ mod case;
 mod draft;
 mod expected;
 mod fill;
+mod quick;
 mod table;
 mod trial;
 
@@ -45,5 +46,6 @@ mod sort;
 pub use case::{Case, Operand};
 pub use expected::{Expected, Mismatch};
 pub use fill::normal;
+pub use quick::quick_cases;
 pub use table::{Entry, cases, entries, example};
 pub use trial::{Outcome, Trial};

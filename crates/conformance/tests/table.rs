@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lanefold_conformance::{Entry, Outcome, cases, entries, example};
+use lanefold_conformance::{Entry, Outcome, cases, entries, example, quick_cases};
 use lanefold_core::{DType, Op, Result};
 
 /// A shape that the op takes, and that is short enough for an `arange` of bools.
@@ -100,6 +100,19 @@ fn the_cpu_passes_every_case() -> Result<()> {
     for case in cases()? {
         let trial = case.prepare().unwrap_or_else(|error| panic!("{}: {error}", case.name()));
         assert_eq!(pollster::block_on(trial.run(&cpu)), Outcome::Passed(0.0), "{}", case.name());
+    }
+    Ok(())
+}
+
+#[test]
+fn the_quick_cases_have_every_family_and_every_op_that_is_not_pointwise() -> Result<()> {
+    let quick: HashSet<_> = quick_cases()?.iter().map(|case| case.op().name()).collect();
+    for entry in entries() {
+        let stands_for = |other: Entry| {
+            other.name() == entry.name() || [other.family(), entry.family()] == ["map"; 2]
+        };
+        let mut taken = entries().filter(|other| quick.contains(other.name()));
+        assert!(taken.any(stands_for), "{}", entry.name());
     }
     Ok(())
 }

@@ -39,7 +39,7 @@ mod random;
 mod record;
 mod reduce;
 mod rope;
-#[cfg(feature = "safetensors")]
+#[cfg(all(feature = "safetensors", not(target_family = "wasm")))]
 pub mod safetensors;
 mod sample;
 mod search;

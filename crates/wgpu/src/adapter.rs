@@ -33,9 +33,9 @@ impl Adapter {
         Self { info: raw.get_info(), raw }
     }
 
-    /// The name that the driver gives.
+    /// The name that the driver gives. Most browsers withhold it.
     pub fn name(&self) -> &str {
-        &self.info.name
+        if self.info.name.is_empty() { "an unnamed adapter" } else { &self.info.name }
     }
 
     /// `vulkan`, `metal`, `dx12`, `gl` or `webgpu`.
@@ -106,7 +106,10 @@ pub(crate) async fn choose(wanted: Option<&str>) -> Result<Adapter> {
     }
     let all = adapters().await;
     if all.is_empty() {
-        let advice = "install a driver for your GPU, or Mesa's lavapipe to run on the CPU";
+        let advice = match cfg!(target_family = "wasm") {
+            true => "this browser does not offer WebGPU to this page",
+            false => "install a driver for your GPU, or Mesa's lavapipe to run on the CPU",
+        };
         return Err(Error::Device(format!("no GPU adapter was found; {advice}")));
     }
     let wanted = wanted.unwrap_or_default();

@@ -10,11 +10,11 @@ pub(crate) fn advertised(adapter: &wgpu::Adapter) -> Caps {
 /// Those of a device that has these of the adapter's features and limits.
 pub(crate) fn enabled(adapter: &wgpu::Adapter, features: Features, limits: wgpu::Limits) -> Caps {
     let (info, mut caps) = (adapter.get_info(), Caps::baseline());
-    // DX12 drivers may run wider waves than the maximum that they report.
-    let widest = if info.backend == wgpu::Backend::Dx12 { 128 } else { info.subgroup_max_size };
-    caps.subgroups = SubgroupSizes::new(info.subgroup_min_size, widest)
+    let reported = [info.subgroup_min_size, info.subgroup_max_size];
+    caps.subgroups = subgroup_sizes(info.backend, &info.name, reported)
         .filter(|_| features.contains(Features::SUBGROUP));
     caps.browser = info.backend == wgpu::Backend::BrowserWebGpu;
+    caps.fast_math = info.backend != wgpu::Backend::Vulkan;
     caps.capped_loops = info.device_type == wgpu::DeviceType::Cpu;
     caps.f16 = features.contains(Features::SHADER_F16);
     // No API reports these. The self-check withdraws one where it is untrue.
@@ -41,6 +41,23 @@ pub(crate) fn enabled(adapter: &wgpu::Adapter, features: Features, limits: wgpu:
     caps.binding_alignment = limits.min_storage_buffer_offset_alignment;
     caps.buffer_bytes = limits.max_buffer_size;
     caps
+}
+
+fn subgroup_sizes(
+    api: wgpu::Backend,
+    adapter: &str,
+    [min, max]: [u32; 2],
+) -> Option<SubgroupSizes> {
+    // M1, A17 and the like. A virtual machine's "Apple Paravirtual device" may be on any GPU.
+    let is_apple_silicon = (adapter.strip_prefix("Apple M").or(adapter.strip_prefix("Apple A")))
+        .is_some_and(|model| model.starts_with(|it: char| it.is_ascii_digit()));
+    match api {
+        // wgpu says 4 to 64 of every GPU on Metal. The self-check would catch one of these that is not 32.
+        wgpu::Backend::Metal if is_apple_silicon => SubgroupSizes::new(32, 32),
+        // Drivers may run wider waves than the maximum that they report.
+        wgpu::Backend::Dx12 => SubgroupSizes::new(min, 128),
+        _ => SubgroupSizes::new(min, max),
+    }
 }
 
 /// Asks for no more than `caps`, so that wgpu itself holds kernels to a profile.
@@ -76,5 +93,24 @@ pub(crate) fn request(adapter: &wgpu::Adapter, caps: &Caps) -> wgpu::DeviceDescr
         required_limits: limits,
         experimental_features,
         ..Default::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_apples_own_gpus_have_a_known_subgroup_size_on_metal() {
+        for (adapter, preset) in [
+            ("Apple M1", "apple"),
+            ("Apple M4 Max", "apple"),
+            ("Apple A17 Pro GPU", "apple"),
+            ("Apple Paravirtual device", "metal"),
+            ("AMD Radeon Pro 5500M", "metal"),
+        ] {
+            let sizes = subgroup_sizes(wgpu::Backend::Metal, adapter, [4, 64]);
+            assert_eq!(sizes, Caps::preset(preset).unwrap().subgroups, "{adapter}");
+        }
     }
 }

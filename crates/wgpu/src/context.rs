@@ -1,10 +1,17 @@
 use std::ops::Deref;
+#[cfg(not(target_family = "wasm"))]
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use lanefold_core::{Error, Result};
 
+#[cfg(target_family = "wasm")]
+use crate::audit::Audit;
 use crate::driver;
+
+/// Work that has gone to the queue. A browser does not number it.
+#[derive(Clone)]
+pub(crate) struct Submission(#[cfg(not(target_family = "wasm"))] wgpu::SubmissionIndex);
 
 /// A wgpu device whose failures become errors, where wgpu would panic or stay silent.
 ///
@@ -15,6 +22,8 @@ pub(crate) struct Context {
     open: Arc<Open>,
     /// The first failure that no call could return. Results after it cannot be trusted, so it stays.
     failure: Arc<OnceLock<Error>>,
+    #[cfg(target_family = "wasm")]
+    audit: Audit,
 }
 
 pub(crate) struct Handles {
@@ -43,7 +52,7 @@ impl Context {
         let context = Self::guest(device, queue);
         let (refused, lost) = (Arc::clone(&context.failure), Arc::clone(&context.failure));
         context.device.on_uncaptured_error(Arc::new(move |error| {
-            refused.get_or_init(|| Error::Device(format!("the GPU refused some work: {error}")));
+            refused.get_or_init(|| refusal(&error));
         }));
         context.device.set_device_lost_callback(move |reason, message| {
             lost.get_or_init(|| Error::Device(format!("the GPU was lost ({reason:?}): {message}")));
@@ -53,15 +62,32 @@ impl Context {
 
     /// On an application's device, whose handlers stay its own.
     pub(crate) fn guest(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self { open: Arc::new(Open(Some(Handles { queue, device }))), failure: Arc::default() }
+        let failure = Arc::default();
+        Self {
+            open: Arc::new(Open(Some(Handles { queue, device }))),
+            #[cfg(target_family = "wasm")]
+            audit: Audit::start(Arc::clone(&failure)),
+            failure,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
+    /// Fails the device for good. An earlier failure is the likelier cause, so it is kept.
+    pub(crate) fn fail(&self, cause: &str) -> Error {
+        self.failure.get_or_init(|| Error::Device(format!("the GPU failed: {cause}"))).clone()
+    }
+}
+
+pub(crate) fn refusal(error: &wgpu::Error) -> Error {
+    Error::Device(format!("the GPU refused some work: {error}"))
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl Context {
     /// Runs `create`, and hands back any error that it raises, leaving the device in good standing.
-    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn attempt<T>(
         &self,
         create: impl FnOnce(&wgpu::Device) -> T,
@@ -75,30 +101,16 @@ impl Context {
         errors.reduce(|first, _| first).map_or(Ok(created), Err)
     }
 
-    /// A browser reports errors later, so there they fail the device instead.
-    #[cfg(target_family = "wasm")]
-    pub(crate) fn attempt<T>(
-        &self,
-        create: impl FnOnce(&wgpu::Device) -> T,
-    ) -> Result<T, wgpu::Error> {
-        Ok(create(&self.device))
-    }
-
-    pub(crate) fn submit(
-        &self,
-        commands: Vec<wgpu::CommandBuffer>,
-    ) -> Result<wgpu::SubmissionIndex> {
+    pub(crate) fn submit(&self, commands: Vec<wgpu::CommandBuffer>) -> Result<Submission> {
         let index = self.unwinding(|| self.queue.submit(commands))?;
-        index.ok_or_else(|| self.fail("the queue took no work"))
+        index.map(Submission).ok_or_else(|| self.fail("the queue took no work"))
     }
 
-    /// Blocks until a submission is done, and runs its callbacks. A browser cannot, and needs neither.
-    pub(crate) fn wait(&self, index: wgpu::SubmissionIndex) -> Result<()> {
+    /// Blocks until a submission is done, and runs its callbacks.
+    pub(crate) fn wait(&self, Submission(index): Submission) -> Result<()> {
         let until = wgpu::PollType::Wait { submission_index: Some(index), timeout: None };
-        match self.unwinding(|| self.device.poll(until))? {
-            Ok(_) | Err(wgpu::PollError::CantWait) => Ok(()),
-            Err(error) => Err(self.fail(&error.to_string())),
-        }
+        let polled = self.unwinding(|| self.device.poll(until))?;
+        polled.map(drop).map_err(|error| self.fail(&error.to_string()))
     }
 
     /// wgpu panics when the driver reports an error during a wait.
@@ -110,9 +122,31 @@ impl Context {
         })?;
         self.check().map(|()| result)
     }
+}
 
-    /// Fails the device for good. An earlier failure is the likelier cause, so it is kept.
-    pub(crate) fn fail(&self, cause: &str) -> Error {
-        self.failure.get_or_init(|| Error::Device(format!("the GPU failed: {cause}"))).clone()
+#[cfg(target_family = "wasm")]
+impl Context {
+    /// A browser reports errors later, so there they fail the device instead.
+    pub(crate) fn attempt<T>(
+        &self,
+        create: impl FnOnce(&wgpu::Device) -> T,
+    ) -> Result<T, wgpu::Error> {
+        Ok(self.audit.watch(&self.device, || create(&self.device)))
+    }
+
+    pub(crate) fn submit(&self, commands: Vec<wgpu::CommandBuffer>) -> Result<Submission> {
+        self.audit.watch(&self.device, || self.queue.submit(commands));
+        self.check().map(|()| Submission())
+    }
+
+    /// A browser cannot block, and runs callbacks by itself.
+    pub(crate) fn wait(&self, _: Submission) -> Result<()> {
+        self.check()
+    }
+
+    /// Completes once the browser has passed or refused all that it was given so far.
+    pub(crate) async fn audited(&self) -> Result<()> {
+        self.audit.settled().await;
+        self.check()
     }
 }

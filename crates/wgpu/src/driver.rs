@@ -34,7 +34,11 @@ impl Apis {
     /// A browser's adapter is used up by opening it, so each call asks anew.
     #[cfg(target_family = "wasm")]
     pub(crate) async fn adapters(self) -> Vec<wgpu::Adapter> {
-        self.start().enumerate_adapters(wgpu::Backends::all()).await
+        let Self::Primary = self else { return Vec::new() };
+        // It offers only one, which on a laptop is by default the weaker.
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        self.start().request_adapter(&options).await.into_iter().collect()
     }
 
     fn start(self) -> wgpu::Instance {

@@ -37,7 +37,7 @@ pub async fn adopt(
 /// It takes the driver's word on subgroups and matrices. [`Gpu::caps`] gives the same after a self-check.
 pub fn caps(adapter: &wgpu::Adapter, device: &wgpu::Device) -> Caps {
     let mut caps = caps::enabled(adapter, device.features(), device.limits());
-    (caps.exact_f16_pack, caps.exact_bf16_pack) = (false, false);
+    (caps.exact_f16_pack, caps.exact_bf16_pack, caps.fast_math) = (false, false, true);
     caps
 }
 

@@ -15,6 +15,8 @@
 //! ```
 
 mod adapter;
+#[cfg(target_family = "wasm")]
+mod audit;
 mod background;
 mod bind_groups;
 mod caps;

@@ -66,6 +66,7 @@ impl Pipelines {
 }
 
 /// What is wrong with a shader, which wgpu leaves out of its error.
+#[cfg(not(target_family = "wasm"))]
 fn diagnosis(context: &Context, wgsl: &str) -> Option<String> {
     let (source, mut module) = (wgpu::ShaderSource::Wgsl(wgsl.into()), None);
     let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
@@ -75,6 +76,12 @@ fn diagnosis(context: &Context, wgsl: &str) -> Option<String> {
         .into_iter()
         .next()
         .map(|it| it.message)
+}
+
+/// A browser's own error says it.
+#[cfg(target_family = "wasm")]
+fn diagnosis(_: &Context, _: &str) -> Option<String> {
+    None
 }
 
 /// All the launches of a kernel have the same layout, so any one of them describes it.

@@ -14,9 +14,9 @@ mod native {
     use lanefold_core::{Error, Result};
 
     use crate::background::Background;
-    use crate::context::Context;
+    use crate::context::{Context, Submission};
 
-    type Request = (wgpu::SubmissionIndex, oneshot::Sender<Result<()>>);
+    type Request = (Submission, oneshot::Sender<Result<()>>);
 
     pub(crate) struct Poller {
         // Dropped first, which ends the thread that is then joined.
@@ -40,7 +40,7 @@ mod native {
         }
 
         /// Polls until submission `index` is done.
-        pub(crate) async fn drive(self: Arc<Self>, index: wgpu::SubmissionIndex) -> Result<()> {
+        pub(crate) async fn drive(self: Arc<Self>, index: Submission) -> Result<()> {
             let stopped = || Error::Device("the polling thread has stopped".into());
             let (reply, done) = oneshot::channel();
             self.requests.send((index, reply)).map_err(|_| stopped())?;
@@ -55,18 +55,18 @@ mod browser {
 
     use lanefold_core::Result;
 
-    use crate::context::Context;
+    use crate::context::{Context, Submission};
 
     /// The browser's event loop does the polling.
-    pub(crate) struct Poller;
+    pub(crate) struct Poller(Context);
 
     impl Poller {
-        pub(crate) fn start(_: Context) -> Result<Arc<Self>> {
-            Ok(Arc::new(Self))
+        pub(crate) fn start(context: Context) -> Result<Arc<Self>> {
+            Ok(Arc::new(Self(context)))
         }
 
-        pub(crate) async fn drive(self: Arc<Self>, _: wgpu::SubmissionIndex) -> Result<()> {
-            Ok(())
+        pub(crate) async fn drive(self: Arc<Self>, _: Submission) -> Result<()> {
+            self.0.audited().await
         }
     }
 }

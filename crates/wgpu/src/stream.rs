@@ -10,7 +10,7 @@ use lanefold_kernels::{BUFFER_PADDING, Caps};
 
 use crate::background::Background;
 use crate::bind_groups::Bound;
-use crate::context::Context;
+use crate::context::{Context, Submission};
 use crate::dispatch::{Dispatch, Job, Params};
 use crate::memory::{Block, Memory};
 use crate::pipelines::Pipeline;
@@ -35,8 +35,8 @@ pub(crate) struct Stream {
     param_ring: wgpu::Buffer,
     batch: Batch,
     /// The last full batch, while another thread encodes and submits it.
-    sending: Option<Background<Result<wgpu::SubmissionIndex>>>,
-    in_flight: VecDeque<wgpu::SubmissionIndex>,
+    sending: Option<Background<Result<Submission>>>,
+    in_flight: VecDeque<Submission>,
     pub timer: Option<Timer>,
     pub dispatches: u64,
     pub submits: u64,
@@ -75,11 +75,7 @@ impl Batch {
         self.sealed.extend(self.encoder.take().map(wgpu::CommandEncoder::finish));
     }
 
-    fn send(
-        mut self,
-        context: &Context,
-        param_ring: &wgpu::Buffer,
-    ) -> Result<wgpu::SubmissionIndex> {
+    fn send(mut self, context: &Context, param_ring: &wgpu::Buffer) -> Result<Submission> {
         self.seal();
         self.params.send(context, param_ring);
         context.submit(self.sealed)
@@ -181,7 +177,7 @@ impl Stream {
         &mut self,
         parts: &[(&Block, Range<u64>)],
         staging: &wgpu::Buffer,
-    ) -> Result<wgpu::SubmissionIndex> {
+    ) -> Result<Submission> {
         let (encoder, mut filled) = (self.batch.encoder(&self.context.device), 0);
         for (block, Range { start, end }) in parts {
             encoder.copy_buffer_to_buffer(&block.raw, *start, staging, filled, end - start);
@@ -206,7 +202,7 @@ impl Stream {
     }
 
     /// Submits everything recorded so far.
-    pub(crate) fn submit(&mut self) -> Result<wgpu::SubmissionIndex> {
+    pub(crate) fn submit(&mut self) -> Result<Submission> {
         let index = self.close()?.send(&self.context, &self.param_ring)?;
         self.track(index.clone()).map(|()| index)
     }
@@ -230,7 +226,7 @@ impl Stream {
         self.track(index?)
     }
 
-    fn track(&mut self, index: wgpu::SubmissionIndex) -> Result<()> {
+    fn track(&mut self, index: Submission) -> Result<()> {
         self.in_flight.push_back(index);
         if self.in_flight.len() > MAX_BATCHES_IN_FLIGHT
             && let Some(oldest) = self.in_flight.pop_front()

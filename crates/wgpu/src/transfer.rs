@@ -8,7 +8,7 @@ use lanefold_core::{Buffer, Error, Readback, Result};
 use lanefold_kernels::runtime::plan_patch;
 
 use crate::Gpu;
-use crate::context::Context;
+use crate::context::{Context, Submission};
 use crate::dispatch::Planned;
 use crate::faults::{CODE_BYTES, Faults};
 use crate::memory::{Block, create_buffer};
@@ -36,6 +36,9 @@ impl Download {
         let (mut bytes, len) = (Vec::new(), self.wanted.len());
         bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
         bytes.extend_from_slice(&view[self.wanted.clone()]);
+        // A browser would keep the buffer until its next garbage collection.
+        drop(view);
+        self.staging.destroy();
         Ok(bytes)
     }
 }
@@ -113,7 +116,7 @@ impl Gpu {
     pub(crate) fn read_staging(
         &self,
         staging: wgpu::Buffer,
-        index: wgpu::SubmissionIndex,
+        index: Submission,
         wanted: Range<usize>,
         faults: Option<Arc<Faults>>,
     ) -> Readback {
@@ -136,7 +139,7 @@ impl Gpu {
     /// What a callback on submission `index` sends, unless the device has failed by then.
     fn completion<T: Send + 'static>(
         &self,
-        index: wgpu::SubmissionIndex,
+        index: Submission,
         callback: oneshot::Receiver<T>,
     ) -> Readback<T> {
         let (poller, context) = (Arc::clone(&self.poller), self.context.clone());

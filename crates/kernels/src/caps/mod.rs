@@ -20,6 +20,8 @@ pub struct Caps {
     pub exact_f16_pack: bool,
     /// Whether `fma` is fused and flushes subnormal arguments, which the quick way to round to bf16 needs.
     pub exact_bf16_pack: bool,
+    /// Whether the compiler may assume that no float is infinite or NaN, as WGSL allows and Metal's does.
+    pub fast_math: bool,
     /// Whether a lane's loops silently end after 65,535 trips, as llvmpipe's do.
     pub capped_loops: bool,
     /// The side of the largest cooperative matrix with f16 operands and f32 sums.

@@ -13,6 +13,7 @@ const BASELINE: Caps = Caps {
     f16: false,
     exact_f16_pack: false,
     exact_bf16_pack: false,
+    fast_math: true,
     capped_loops: false,
     matrix_tile: None,
     immediate_bytes: 0,
@@ -29,6 +30,7 @@ const NATIVE: Caps = Caps {
     f16: true,
     exact_f16_pack: true,
     exact_bf16_pack: true,
+    fast_math: false,
     immediate_bytes: 128,
     workgroup_lanes: 1024,
     workgroup_bytes: 32 * KIB,
@@ -48,8 +50,10 @@ const NVIDIA: Caps = Caps {
     ..NATIVE
 };
 
-const APPLE: Caps = Caps {
+/// Any GPU as Metal reports it.
+const METAL: Caps = Caps {
     subgroups: SubgroupSizes::new(4, 64),
+    fast_math: true,
     matrix_tile: Some(8),
     immediate_bytes: 4096,
     binding_bytes: 4096 * MIB - 4,
@@ -70,7 +74,8 @@ const PRESETS: &[(&str, Caps)] = &[
     ("nvidia", NVIDIA),
     ("amd", Caps { subgroups: SubgroupSizes::new(32, 64), workgroup_bytes: 64 * KIB, ..NATIVE }),
     ("intel", Caps { subgroups: SubgroupSizes::new(8, 32), binding_alignment: 64, ..NATIVE }),
-    ("apple", APPLE),
+    ("apple", Caps { subgroups: SubgroupSizes::new(32, 32), ..METAL }),
+    ("metal", METAL),
     ("adreno", ADRENO),
     (
         "lavapipe",

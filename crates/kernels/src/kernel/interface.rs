@@ -8,6 +8,7 @@ pub(crate) struct Interface {
     pub params: Vec<Param>,
     pub may_fault: bool,
     pub immediates: bool,
+    pub fast_math: bool,
     pub enable_subgroups: bool,
     pub enable_matrices: bool,
 }

@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Both sources are indented, so that only their declarations touch the left margin.
 pub(super) fn link(kernel: &str, library: &str) -> String {
-    keep_reached(&Vec::from_iter(declarations(kernel).chain(declarations(library))), "")
+    let linked =
+        keep_reached(&Vec::from_iter(declarations(kernel).chain(declarations(library))), "");
+    keep_reached(&Vec::from_iter(declarations(&expand_aliases(&linked))), "")
 }
 
 /// The same, followed by the whole of a guest's code, which may be in any style.
@@ -25,7 +27,43 @@ pub(super) fn link_guest(prelude: &str, library: &str, guest: &str) -> String {
     };
     let ours: String =
         [prelude, library].concat().split_inclusive(is_separator).map(renamed).collect();
-    keep_reached(&Vec::from_iter(declarations(&ours)), guest) + guest
+    keep_reached(&Vec::from_iter(declarations(&expand_aliases(&ours))), guest) + guest
+}
+
+/// Replaces each use of an alias by its type.
+///
+/// naga takes an array of an alias for another type than an array of its target, and then writes HLSL that
+/// declares both under one name.
+fn expand_aliases(source: &str) -> String {
+    let aliases = source
+        .lines()
+        .filter_map(|line| line.strip_prefix("alias ")?.strip_suffix(';')?.split_once(" = "));
+    let (aliases, mut expanded) = (aliases.collect(), String::with_capacity(source.len()));
+    for line in source.split_inclusive('\n') {
+        let is_comment = line.trim_start().starts_with("//");
+        let code = if is_comment {
+            line.len()
+        } else if line.starts_with("alias ") {
+            line.find('=').unwrap_or(0)
+        } else {
+            0
+        };
+        expanded.push_str(&line[..code]);
+        expand_into(&mut expanded, &line[code..], &aliases);
+    }
+    expanded
+}
+
+fn expand_into(expanded: &mut String, code: &str, aliases: &FxHashMap<&str, &str>) {
+    for piece in code.split_inclusive(is_separator) {
+        let (word, separator) = piece.split_at(piece.trim_end_matches(is_separator).len());
+        let is_field = expanded.ends_with('.') || separator == ":";
+        match aliases.get(word).filter(|_| !is_field) {
+            Some(target) => expand_into(expanded, target, aliases),
+            None => expanded.push_str(word),
+        }
+        expanded.push_str(separator);
+    }
 }
 
 /// Keeps also what `user` names.
@@ -90,5 +128,19 @@ mod tests {
             &format!("{a}\nfn c() {{}}\n{b}"),
         );
         assert_eq!(linked, [entry, a, b].concat());
+    }
+
+    #[test]
+    fn aliases_become_their_types() {
+        let entry =
+            "@compute\nfn main(pair: Pair) {\n    // A Pair.\n    let x = Pair(pair.Pair);\n}\n";
+        let linked = super::link(
+            &format!("{entry}alias Pair = array<int64, 2>;\n"),
+            "alias int64 = vec2u;\n",
+        );
+        assert_eq!(
+            linked,
+            entry.replace(" Pair)", " array<vec2u, 2>)").replace("Pair(", "array<vec2u, 2>(")
+        );
     }
 }

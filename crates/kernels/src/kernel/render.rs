@@ -32,8 +32,9 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-static SCALAR_LIBRARY: LazyLock<Result<String, String>> =
-    LazyLock::new(|| expand("scalar/all", context! {}));
+/// Without fast math, and with it.
+static SCALAR_LIBRARY: LazyLock<[Result<String, String>; 2]> =
+    LazyLock::new(|| [false, true].map(|fast_math| expand("scalar/all", context! { fast_math })));
 
 pub(super) fn render(
     template: &str,
@@ -42,7 +43,8 @@ pub(super) fn render(
     spec: Value,
 ) -> Result<String, String> {
     let context = context! { interface => Value::from(Serde(interface)), ..spec };
-    let (kernel, library) = (expand(template, context.clone())?, SCALAR_LIBRARY.as_ref()?);
+    let kernel = expand(template, context.clone())?;
+    let library = SCALAR_LIBRARY[usize::from(interface.fast_math)].as_ref()?;
     let Some(guest) = guest else { return Ok(link(&kernel, library)) };
     // With no line of its own, so that errors give the guest's line numbers.
     let import = "{% from 'custom/macros' import sum, fold, each_word, word_of +%}";

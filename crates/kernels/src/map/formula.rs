@@ -33,7 +33,8 @@ impl Budget {
         // An operand also has an offset, a step and a stride across. The axes' lengths take as much again.
         let per_input = rank + 3;
         let inputs = PORTS.len().min((caps.bindings as usize).saturating_sub(others));
-        Self { inputs, params: MAX_PARAM_BYTES / 4 - (others + 1) * per_input, per_input }
+        let reserved = (others + 1) * per_input + usize::from(caps.fast_math);
+        Self { inputs, params: MAX_PARAM_BYTES / 4 - reserved, per_input }
     }
 }
 

@@ -135,6 +135,10 @@ impl Planner<'_> {
             let (source, end) = (Source::Fault, BUFFER_PADDING);
             launch.windows.push(Window { source, start: 0, end, writable: true });
         }
+        if self.caps.fast_math {
+            launch.interface.fast_math = true;
+            launch.param("lanefold_zero", 0_u32);
+        }
         let LaunchBuilder { mut interface, windows, params, traffic } = launch;
         let (caps, param_bytes) = (self.caps, size_of_val(&params[..]));
         for (what, needed, limit) in [

@@ -1,3 +1,4 @@
+use lanefold_core::op::{Expr, Map};
 use lanefold_core::{Array, DType, Result};
 use serde::Serialize;
 
@@ -5,7 +6,7 @@ use crate::kernel::Spec;
 use crate::matrices::Matrices;
 use crate::planner::{Operand, Pick, Planner};
 use crate::rows::{Addressing, Fold, Rows, Tiling, Walk};
-use crate::{Caps, Plan, Route, Source};
+use crate::{Call, Caps, Plan, Route, Source};
 
 /// A small test of something that drivers advertise and sometimes get wrong.
 #[derive(Debug)]
@@ -96,6 +97,19 @@ impl Probe {
         let rows = Rows::new(operands(&input, &expected).into());
         rows.launch(&mut planner, &tiling, |_, addressing| ProbeFold { fold, addressing })?;
         Ok(Self { plan: planner.finish(), input, expected })
+    }
+
+    /// Takes exponentials that are not finite, for `caps` that claim to have no [fast math](Caps::fast_math).
+    pub fn non_finite(caps: &Caps) -> Result<Self> {
+        let input = Array::from_values(
+            DType::F32,
+            &[4],
+            [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0],
+        )?;
+        let expected = Array::from_values(DType::Bool, &[4], [1.0, 0.0, 0.0, 0.0])?;
+        let op = Map::new(Expr::input(0).exp().isnan(), 1)?.into();
+        let plan = Call::new(&op, &[*input.desc()], &[*expected.desc()]).plan(caps)?;
+        Ok(Self { plan, input, expected })
     }
 
     /// Narrows hard cases to f16 or bf16, for `caps` that claim to [pack it quickly](Caps::packs_quickly).

@@ -1,5 +1,7 @@
 use std::fmt;
+use std::pin::pin;
 use std::sync::LazyLock;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use lanefold::{DType, Device, Error, QTensor, Quant, Result, Tensor};
@@ -125,7 +127,7 @@ impl Table {
         let mut picks = Vec::new();
         for plane in [&self.values].into_iter().chain(&self.scales) {
             if let Plane::Mapped(rows) = plane {
-                picks = pollster::block_on(index.read_vec())?;
+                picks = read_from_cpu(index)?;
                 rows.prefetch(&picks);
             }
         }
@@ -138,6 +140,14 @@ impl Table {
             Some(scales) => widen(&values, &scales, dtype),
             None => values.to_dtype(dtype),
         }
+    }
+}
+
+/// The CPU's reads are done as they are made, so this blocks nothing, and works in a browser.
+fn read_from_cpu(index: &Tensor) -> Result<Vec<i64>> {
+    match pin!(index.read_vec()).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(picks) => picks,
+        Poll::Pending => Err(Error::Invalid("a mapped table's index is not on the CPU".into())),
     }
 }
 

@@ -1,0 +1,50 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Cmd, Shell, cmd};
+
+use crate::{vulkan, wheel};
+
+/// Each build takes all of these, or Cargo would build their dependencies again with other features.
+/// xtask is left out, as Windows cannot replace a program that is running.
+const PACKAGES: &[&str] = &["--workspace", "--exclude", "xtask", "--exclude", "xtask-bindgen"];
+
+/// Builds all that is tested, and gives the folder that it is in.
+pub(crate) fn build(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build {PACKAGES...} --all-targets").run()?;
+    crate::work_dir(sh, "debug")
+}
+
+/// The tests under tests/suite, for the arguments of the harness to be added.
+pub(crate) fn suite(sh: &Shell) -> Cmd<'_> {
+    cmd!(sh, "cargo test {PACKAGES...} --test suite --")
+}
+
+pub(crate) fn main(sh: &Shell) -> Result<()> {
+    vulkan::ensure_lavapipe(sh)?;
+    cmd!(sh, "cargo test --package xtask").run()?;
+    cmd!(sh, "cargo test {PACKAGES...}").run()?;
+    wheel::test(sh, false)?;
+    if !cfg!(target_os = "linux") {
+        eprintln!("note: other subgroup sizes and 8 x 8 matrices are tested on lavapipe, on Linux");
+        return Ok(());
+    }
+    // At 1,024 bits lavapipe claims subgroups of 32 and computes them wrongly, as a broken driver would.
+    for (vector_bits, subgroups) in [("128", "4"), ("256", "8"), ("512", "16"), ("1024", "broken")]
+    {
+        eprintln!("\nOn lavapipe, with subgroups: {subgroups}");
+        (suite(sh).arg("lanes::"))
+            .env("LP_NATIVE_VECTOR_WIDTH", vector_bits)
+            .env("LANEFOLD_TEST_LAVAPIPE_SUBGROUPS", subgroups)
+            .run()?;
+    }
+
+    eprintln!("\nOn lavapipe, with 8 x 8 cooperative matrices");
+    (suite(sh).arg("matrices::"))
+        .envs(vulkan::only(&vulkan::lavapipe_with_matrices(sh)?))
+        // The default follows the CPU, and the subgroup size with it.
+        .env("LP_NATIVE_VECTOR_WIDTH", "256")
+        .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8")
+        .run()?;
+    Ok(())
+}
