@@ -3,42 +3,55 @@ use std::{env, fs};
 use anyhow::Result;
 use lanefold::{Backend, DType, Device, GpuOptions, Profile};
 use lanefold_conformance::{Case, Entry, Outcome, cases, entries, example};
+use lanefold_kernels::Call;
 
-use crate::support::{outcome, private, shared};
+use crate::support::{gpu, private, shared};
 
-fn suite_passes(profile: Profile) {
-    let backend = shared(profile).backend();
-    let failure = |case| match outcome(&case, backend) {
-        Outcome::Passed(_) => None,
-        outcome => Some(format!("{} {outcome}", case.name())),
-    };
-    let failures: Vec<_> = cases().unwrap().into_iter().filter_map(failure).collect();
-    assert!(failures.is_empty(), "on {}:\n{}", backend.name(), failures.join("\n"));
+/// Tests take the cases in turn, so that cores can share them.
+const SHARES: usize = 4;
+
+/// A case is prepared once, and run under each profile that plans it differently.
+fn passes_under_every_profile(share: usize) -> Result<()> {
+    let mut failures = Vec::new();
+    for case in cases()?.iter().skip(share).step_by(SHARES) {
+        let (inputs, outputs) = case.views(Device::cpu().backend())?;
+        let (trial, call) = (case.prepare()?, Call::on_views(case.op(), &inputs, &outputs));
+        let mut plans = Vec::new();
+        for &profile in Profile::ALL {
+            let gpu = gpu(shared(profile));
+            let plan = call.plan(gpu.caps())?;
+            if plans.contains(&plan) {
+                continue;
+            }
+            plans.push(plan);
+            match pollster::block_on(trial.run(gpu)) {
+                Outcome::Passed(_) => {}
+                outcome => failures.push(format!("{} under {profile} {outcome}", case.name())),
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
 }
 
 #[test]
-fn under_native() {
-    suite_passes(Profile::Native);
+fn the_first_quarter_passes() -> Result<()> {
+    passes_under_every_profile(0)
 }
 
 #[test]
-fn under_baseline() {
-    suite_passes(Profile::Baseline);
+fn the_second_quarter_passes() -> Result<()> {
+    passes_under_every_profile(1)
 }
 
 #[test]
-fn under_no_subgroups() {
-    suite_passes(Profile::NoSubgroups);
+fn the_third_quarter_passes() -> Result<()> {
+    passes_under_every_profile(2)
 }
 
 #[test]
-fn under_no_matrix() {
-    suite_passes(Profile::NoMatrix);
-}
-
-#[test]
-fn under_tiny() {
-    suite_passes(Profile::Tiny);
+fn the_last_quarter_passes() -> Result<()> {
+    passes_under_every_profile(3)
 }
 
 /// Each op has 4 places to point at, and gets one i64 that is just past them, negative, or in range

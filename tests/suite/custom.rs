@@ -18,9 +18,7 @@ fn ordered(a: f32, b: f32) -> bool { return false; }
 fn erf_f32(x: f32) -> f32
 { return x * {{ constants.times }}.0; }
 
-@compute @workgroup_size(WORKGROUP)
-fn main(invocation: Invocation) {
-    let seat = seat_of(invocation);
+fn run(seat: Seat) {
     let row = locate(seat.row);
     var total = 0.0;
     var greatest = -1e30;
@@ -120,7 +118,7 @@ fn a_mistake_is_an_error_that_leaves_the_device_in_order() -> Result<()> {
         (plain("\n{{ missing.field }}"), "is undefined (in custom kernel:2)"),
         (plain(r#"{% import "lib/rows" as rows %}"#), "template not found"),
         (
-            plain("fn main() { let a = nowhere; }"),
+            plain("fn run(seat: Seat) { let a = nowhere; }"),
             "no definition in scope for identifier: `nowhere`",
         ),
         (plain("enable wgpu_cooperative_matrix;"), "written after first global declaration"),

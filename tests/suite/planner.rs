@@ -116,13 +116,33 @@ proptest! {
     }
 
     #[test]
-    fn every_preset_with_subgroups_uses_them_apple_too(shape in shape(), dtype in select(DType::FLOATS)) {
-        prop_assert!(Caps::preset("apple")?.subgroups.is_some());
+    fn every_preset_with_subgroups_uses_them(shape in shape(), dtype in select(DType::FLOATS)) {
         for (name, caps) in Caps::presets().filter(|(_, caps)| caps.subgroups.is_some()) {
             let plan = call_of(&gate_case(shape, dtype)).plan(&caps)?;
             prop_assert_ne!(tiling(plan.variant()).route, "workgroup", "{}", name);
         }
     }
+}
+
+#[test]
+fn metal_gets_subgroups_and_8x8_matrices_whether_or_not_it_knows_their_size() -> Result<()> {
+    let calls: [(&str, &[usize], [&str; 2]); _] = [
+        ("matmul", &[1024, 1024], ["matrix/"; 2]),
+        ("attention", &[1, 512, 8, 64], ["matrix/"; 2]),
+        ("engram_gate", &[1, 4096, 4, 5120], ["/subgroup-workgroup/"; 2]),
+        ("rms_norm", &[65_536, 128], ["/butterfly/", "/subgroup-workgroup/"]),
+    ];
+    for (name, shape, routes) in calls {
+        let op = Entry::named(name)?.op(&[], shape, DType::F16)?;
+        let call = call_of(&example(&op, shape, DType::F16)?);
+        for (preset, route) in ["apple", "metal"].into_iter().zip(routes) {
+            let plan = call.plan(&Caps::preset(preset)?)?;
+            assert!(plan.variant().contains(route), "{name} on {preset} is {}", plan.variant());
+            let wgsl = plan.launches()[0].kernel().wgsl()?;
+            assert_eq!(wgsl.contains("coop_mat8x8"), route == "matrix/");
+        }
+    }
+    Ok(())
 }
 
 #[test]

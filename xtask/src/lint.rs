@@ -7,6 +7,11 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo clippy --package lanefold --no-default-features -- --deny warnings").run()?;
     cmd!(sh, "cargo doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings").run()?;
 
+    let actionlint = crate::conda::install(sh, "actionlint", "1.7.12")?;
+    let actionlint =
+        actionlint.join(if cfg!(windows) { "Library/bin" } else { "bin" }).join("actionlint");
+    cmd!(sh, "{actionlint} .github/workflows/check.yml").run()?;
+
     let python = crate::python::with_packages(sh, "lint-venv", &["ruff==0.17.8", "mypy==2.5.0"])?;
     cmd!(sh, "{python} -m ruff check").run()?;
     cmd!(sh, "{python} -m ruff format --check").run()?;

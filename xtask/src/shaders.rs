@@ -30,6 +30,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
 fn translate(kernel: &Kernel, caps: &Caps) -> Result<()> {
     let shader = Shader::parse(&kernel.wgsl()?, caps)?;
     shader.check_workgroup_memory(caps.workgroup_bytes)?;
+    shader.check_builtins()?;
     shader.check_stores()?;
     shader.spirv().context("SPIR-V")?;
     shader.msl().context("MSL")?;

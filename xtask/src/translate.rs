@@ -42,6 +42,17 @@ impl Shader {
         Ok(())
     }
 
+    /// naga's HLSL gives a wrong grid from a struct of builtins, and nothing reports it.
+    pub(crate) fn check_builtins(&self) -> Result<()> {
+        let mut arguments =
+            self.module.entry_points.iter().flat_map(|entry| &entry.function.arguments);
+        ensure!(
+            arguments.all(|argument| argument.binding.is_some()),
+            "its builtins are in a struct"
+        );
+        Ok(())
+    }
+
     /// Metal and D3D may store one component of a vector by rewriting all of it, which loses another lane's
     /// store. FXC refuses one that is chosen at run time, even in a lane's own vector.
     pub(crate) fn check_stores(&self) -> Result<()> {

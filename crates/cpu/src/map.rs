@@ -89,8 +89,9 @@ fn unary(op: Unary, x: Scalar, dtype: DType) -> Option<Scalar> {
         Unary::Expm1 => x.exp_m1(),
         Unary::Log => x.ln(),
         Unary::Log1p => x.ln_1p(),
-        Unary::Sin => x.sin(),
-        Unary::Cos => x.cos(),
+        // MinGW's own are wrong for large angles.
+        Unary::Sin => libm::sin(x),
+        Unary::Cos => libm::cos(x),
         Unary::Tanh => x.tanh(),
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),

@@ -7,7 +7,7 @@ pub const BUFFER_PADDING: u64 = 16;
 pub const MAX_PARAM_BYTES: usize = 512;
 
 /// The launches that carry out one call, in order, and the scratch buffers that they need.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub(crate) variant: String,
     pub(crate) scratch: Vec<u64>,
@@ -38,7 +38,7 @@ impl Plan {
 }
 
 /// One dispatch of one kernel.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
     pub(crate) kernel: Kernel,
     pub(crate) windows: Vec<Window>,

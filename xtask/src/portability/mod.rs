@@ -100,7 +100,9 @@ impl Run<'_> {
         let check = check.args(self.quick.then_some("--quick"));
         eprintln!("$ {check}");
         // A failure may be an expected one, so the report decides and not the status.
-        self.sh.write_file(self.report_file(), check.ignore_status().read()?)?;
+        let printed = check.ignore_status().read()?;
+        // Vulkan's validation layer adds a line of its own.
+        self.sh.write_file(self.report_file(), printed.trim_end_matches(|it| it != '}'))?;
         Report::read(&self.report_file())
     }
 

@@ -25,6 +25,8 @@ pub(super) fn lavapipe(run: &Run<'_>, subgroup: u32) -> Result<Verdict> {
         .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
         .env("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")
         .env("VK_KHRONOS_VALIDATION_REPORT_FLAGS", "error,info")
+        // naga gives arrays in workgroup memory a stride, which the rule forbids and drivers ignore.
+        .env("VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER", "VUID-StandaloneSpirv-None-10684")
         .env("VK_KHRONOS_VALIDATION_LOG_FILENAME", &log);
     let report = run.check(lanefold, "llvmpipe")?;
     let sizes = &report.caps["subgroups"];
