@@ -70,6 +70,25 @@ jobs:
         with:
           name: ${{ matrix.label }}
 
+  # The README's two commands, where .ci/run cannot try them. They are slow, so only on request.
+  readme:
+    if: github.event_name == 'workflow_dispatch'
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2025]
+    env:
+      RUSTUP_TOOLCHAIN: stable
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: rustup update --no-self-update stable
+      - run: cargo xtask demo
+      - run: cargo xtask test
+
   table:
     needs: [hosted, gpu]
     if: ${{ !cancelled() }}

@@ -8,7 +8,8 @@ use xshell::{Cmd, Shell, cmd};
 /// Dawn's bindings for Node, which hold Tint, and Microsoft's shader compilers for Windows.
 pub(crate) const WEBGPU: Package = Package { name: "webgpu", version: "0.6.2" };
 
-pub(crate) const PLAYWRIGHT: Package = Package { name: "playwright-core", version: "1.64.1" };
+/// Later ones refuse Debian 12's Node.js.
+pub(crate) const PLAYWRIGHT: Package = Package { name: "playwright-core", version: "1.60.0" };
 
 pub(crate) struct Package {
     name: &'static str,

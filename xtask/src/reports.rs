@@ -83,8 +83,16 @@ impl Report {
     }
 
     pub(crate) fn verdict(&self) -> Result<Verdict> {
-        let expected: Vec<_> = serde_json::from_str(include_str!("../expected-failures.json"))
-            .context("xtask/expected-failures.json")?;
+        let expected: Vec<ExpectedFailure> =
+            serde_json::from_str(include_str!("../expected-failures.json"))
+                .context("xtask/expected-failures.json")?;
+        let suite = lanefold_conformance::cases()?;
+        for name in expected.iter().flat_map(|it| &it.cases) {
+            ensure!(
+                suite.iter().any(|case| case.name() == name),
+                "{name} is expected to fail, and is no case"
+            );
+        }
         Ok(self.judge(&expected))
     }
 

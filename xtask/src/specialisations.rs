@@ -2,11 +2,23 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use lanefold_conformance::Case;
-use lanefold_core::DType;
+use lanefold_core::op::Custom;
+use lanefold_core::{DType, Desc};
 use lanefold_cpu::Cpu;
 use lanefold_kernels::runtime::{Probe, plan_copy, plan_patch};
 use lanefold_kernels::{Call, Caps, Kernel, Plan, Profile};
 use rayon::prelude::*;
+
+const CUSTOM: &str = r#"
+{{ sum("count", "f32") }}
+fn run(seat: Seat) {
+    let row = locate(seat.row);
+    let lanes = count(1.0, seat);
+    {% call each_word() %}
+        store_output(row, word, {% call(e) word_of() %}load_input(row, word)[{{ e }}] * lanes{% endcall %});
+    {% endcall %}
+}
+"#;
 
 /// Visits each kernel that any of the named devices reaches once, on every core, and counts them.
 pub(crate) fn each_distinct(
@@ -29,7 +41,7 @@ pub(crate) fn each_distinct(
 /// Each distinct kernel that `cases` reach on a device, with a name fit for a file.
 ///
 /// That is every case under every profile that keeps the device's features, every variant of the `routes`
-/// cases, and the runtime's own kernels.
+/// cases, a custom kernel, and the runtime's own.
 pub(crate) fn reached(cases: &[Case], caps: &Caps) -> Result<Vec<(String, Kernel)>> {
     let (mut seen, mut found) = (HashSet::new(), Vec::new());
     let mut add = |origin: &str, plan: &Plan| {
@@ -54,6 +66,8 @@ pub(crate) fn reached(cases: &[Case], caps: &Caps) -> Result<Vec<(String, Kernel
             }
         }
     }
+    let row = [Desc::contiguous(DType::F16, &[3, 1000])?];
+    add("custom", &Call::new(&Custom::new("custom", CUSTOM).into(), &row, &row).plan(caps)?);
     add("copy", &plan_copy(caps, 16)?);
     add("patch", &plan_patch(caps, 1, &[0])?);
     let floats =

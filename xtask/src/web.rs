@@ -16,8 +16,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
 
 /// Builds it into `target/web`, a folder of static files.
 pub(crate) fn build(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let cargo = toolchain::cargo(sh, "build", WASM)?;
-    cargo.args(["--package", "lanefold-web", "--profile", profile]).run()?;
+    toolchain::cargo(sh, "build", WASM, profile)?.args(["--package", "lanefold-web"]).run()?;
     let module = toolchain::built(sh, WASM, profile)?.join("lanefold_web.wasm");
     let site = crate::work_dir(sh, "web")?;
     cmd!(sh, "cargo run --quiet --package xtask-bindgen -- {module} {site}").run()?;

@@ -115,7 +115,7 @@ impl fmt::Display for Entry {
     }
 }
 
-fn describe(caps: &Caps) -> [(&'static str, String); 10] {
+fn describe(caps: &Caps) -> [(&'static str, String); 11] {
     let or_none = |text: Option<String>| text.unwrap_or_else(|| "none".into());
     let Caps {
         workgroup_lanes, workgroup_bytes, bindings, binding_bytes, binding_alignment, ..
@@ -124,6 +124,7 @@ fn describe(caps: &Caps) -> [(&'static str, String); 10] {
     [
         ("subgroups", or_none(caps.subgroups.map(|sizes| range(sizes.min(), sizes.max())))),
         ("f16 arithmetic", if caps.f16 { "yes" } else { "no" }.into()),
+        ("fast math", if caps.fast_math { "guarded against" } else { "no" }.into()),
         ("f16 rounding", rounding(caps.exact_f16_pack, "native")),
         ("bf16 rounding", rounding(caps.exact_bf16_pack, "by multiply-adds")),
         ("matrices", or_none(caps.matrix_tile.map(|side| format!("{side} x {side}")))),

@@ -36,9 +36,8 @@ impl Audit {
     }
 
     pub(crate) fn watch<T>(&self, device: &wgpu::Device, work: impl FnOnce() -> T) -> T {
-        // wgpu panics on an internal error, but the submit that uses its object then fails validation.
-        let kinds = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::OutOfMemory];
-        let scopes = kinds.map(|kind| device.push_error_scope(kind));
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Internal, Validation, OutOfMemory].map(|kind| device.push_error_scope(kind));
         let result = work();
         for scope in scopes.into_iter().rev() {
             self.send(Request::Verdict(Box::pin(scope.pop())));

@@ -24,6 +24,8 @@ pub(crate) struct Context {
     failure: Arc<OnceLock<Error>>,
     #[cfg(target_family = "wasm")]
     audit: Audit,
+    #[cfg(target_family = "wasm")]
+    retired: Arc<parking_lot::Mutex<Vec<wgpu::Buffer>>>,
 }
 
 pub(crate) struct Handles {
@@ -67,6 +69,8 @@ impl Context {
             open: Arc::new(Open(Some(Handles { queue, device }))),
             #[cfg(target_family = "wasm")]
             audit: Audit::start(Arc::clone(&failure)),
+            #[cfg(target_family = "wasm")]
+            retired: Arc::default(),
             failure,
         }
     }
@@ -113,6 +117,9 @@ impl Context {
         polled.map(drop).map_err(|error| self.fail(&error.to_string()))
     }
 
+    /// A native buffer is freed once it is dropped and no work uses it.
+    pub(crate) fn retire(&self, _: &wgpu::Buffer) {}
+
     /// wgpu panics when the driver reports an error during a wait.
     fn unwinding<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
         let result = catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
@@ -136,7 +143,13 @@ impl Context {
 
     pub(crate) fn submit(&self, commands: Vec<wgpu::CommandBuffer>) -> Result<Submission> {
         self.audit.watch(&self.device, || self.queue.submit(commands));
+        self.retired.lock().drain(..).for_each(|buffer| buffer.destroy());
         self.check().map(|()| Submission())
+    }
+
+    /// Frees a buffer after the open batch, which may use it. A drop would leave it to the garbage collector.
+    pub(crate) fn retire(&self, buffer: &wgpu::Buffer) {
+        self.retired.lock().push(buffer.clone());
     }
 
     /// A browser cannot block, and runs callbacks by itself.

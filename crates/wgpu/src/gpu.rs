@@ -46,8 +46,11 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub(crate) async fn connect(adapter: Adapter, options: &GpuOptions) -> Result<Self> {
-        let caps = options.lower(adapter.caps());
+    pub(crate) async fn connect(
+        adapter: Adapter,
+        caps: Caps,
+        options: &GpuOptions,
+    ) -> Result<Self> {
         let request = caps::request(&adapter.raw, &caps);
         let opened = driver::exclusively(|| adapter.raw.request_device(&request)).await;
         let (device, queue) =

@@ -129,9 +129,12 @@ impl Memory {
 
     fn take_back(&self, block: Arc<Block>) {
         let mut pool = self.pool.lock();
-        // One that large would push every other block out of the pool, and then follow them.
-        if pool.shared.remove(&block.raw) || block.size > self.max_idle_bytes {
+        if pool.shared.remove(&block.raw) {
             return self.bind_groups.lock().forget(block.id);
+        }
+        // One that large would push every other block out of the pool, and then follow them.
+        if block.size > self.max_idle_bytes {
+            return self.free(&block);
         }
         pool.idle_bytes += block.size;
         pool.idle.push_back(block);
@@ -147,8 +150,13 @@ impl Memory {
             && let Some(block) = pool.idle.pop_front()
         {
             pool.idle_bytes -= block.size;
-            self.bind_groups.lock().forget(block.id);
+            self.free(&block);
         }
+    }
+
+    fn free(&self, block: &Block) {
+        self.bind_groups.lock().forget(block.id);
+        self.context.retire(&block.raw);
     }
 
     /// The pool's counts, and its idle bytes.

@@ -8,7 +8,7 @@ use lanefold_kernels::{Caps, Profile, SubgroupSizes};
 use crate::tuning::Tuning;
 #[cfg(not(target_family = "wasm"))]
 use crate::tuning::{TunedDevice, locate};
-use crate::{Adapter, Gpu, adapter};
+use crate::{Adapter, Gpu, adapter, self_check};
 
 /// How to open a [`Gpu`].
 #[derive(Clone, Debug)]
@@ -67,8 +67,23 @@ impl GpuOptions {
 
     /// Opens the device and runs its self-check.
     pub async fn open(&self) -> Result<Gpu> {
-        let gpu = Gpu::connect(adapter::choose(self.adapter.as_deref()).await?, self).await?;
-        crate::self_check::run(gpu).await
+        let gpu = self.connect(Profile::Native).await?;
+        let is_retried = gpu.caps.browser && gpu.caps.subgroups.is_some();
+        match self_check::run(gpu).await {
+            // A browser may have subgroups and not all their builtins, and there a bad shader fails the device.
+            Err(cause) if is_retried => {
+                tracing::warn!("opening the GPU again, without subgroups: {cause}");
+                self_check::run(self.connect(Profile::NoSubgroups).await?).await
+            }
+            checked => checked,
+        }
+    }
+
+    /// `at_most` applies on top of the options' own profile.
+    async fn connect(&self, at_most: Profile) -> Result<Gpu> {
+        let adapter = adapter::choose(self.adapter.as_deref()).await?;
+        let caps = at_most.lower(self.lower(adapter.caps()));
+        Gpu::connect(adapter, caps, self).await
     }
 
     /// [`GpuOptions::open`], blocking this thread.

@@ -36,10 +36,13 @@ impl Download {
         let (mut bytes, len) = (Vec::new(), self.wanted.len());
         bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
         bytes.extend_from_slice(&view[self.wanted.clone()]);
-        // A browser would keep the buffer until its next garbage collection.
-        drop(view);
-        self.staging.destroy();
         Ok(bytes)
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.context.retire(&self.staging);
     }
 }
 

@@ -6,6 +6,7 @@ use xshell::cmd;
 
 use super::{Run, native};
 use crate::reports::{Report, Verdict};
+use crate::toolchain::RIG;
 use crate::{npm, system, web};
 
 const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
@@ -23,7 +24,7 @@ struct Embedding {
 
 pub(super) fn chromium(run: &Run<'_>) -> Result<Verdict> {
     system::ensure_debian(run.sh, &["chromium"])?;
-    let site = web::build(run.sh, "rig")?;
+    let site = web::build(run.sh, RIG)?;
     let drive =
         npm::PLAYWRIGHT.script(run.sh, include_str!("drive.mjs"))?.args([&site, &run.folder]);
     drive.args(if run.quick { &["quick", SMALL_MODEL][..] } else { &["all"] }).run()?;

@@ -6,7 +6,7 @@ use lanefold_kernels::Caps;
 use super::Run;
 use crate::reports::Verdict;
 use crate::specialisations::each_distinct;
-use crate::toolchain::{self, APPLE, MSVC};
+use crate::toolchain::{self, APPLE, MSVC, RIG};
 use crate::translate::Shader;
 
 pub(super) fn windows(run: &Run<'_>) -> Result<Verdict> {
@@ -29,7 +29,7 @@ fn check(run: &Run<'_>, target: &str) -> Result<Verdict> {
     // The hub's client is most of the work, and has C code, which nothing here can compile for these.
     let packages =
         ["--workspace", "--exclude", "xtask-bindgen", "--no-default-features", "--all-targets"];
-    toolchain::cargo(run.sh, "check", target)?.args(packages).args(["--profile", "rig"]).run()?;
+    toolchain::cargo(run.sh, "check", target, RIG)?.args(packages).run()?;
     Ok(Verdict {
         subject: target.into(),
         summary: "`cargo check` passes".into(),

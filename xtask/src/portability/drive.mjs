@@ -7,6 +7,7 @@ import { chromium } from "playwright-core";
 const [site, out, selection, smallModel] = process.argv.slice(2);
 const TYPES = { ".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".wasm": "application/wasm" };
 const HUB = "https://huggingface.co/";
+const WEBGPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"];
 const PATIENCE_MS = 3_600_000;
 
 // The model comes through here too, as Chromium need not share this machine's proxy and certificates.
@@ -64,6 +65,14 @@ async function press(page, section, button, file) {
   await download.saveAs(join(out, file));
 }
 
+/** Runs in the page, and makes its browser refuse the shaders that match. */
+function refuseShaders(pattern) {
+  const { createShaderModule } = GPUDevice.prototype;
+  GPUDevice.prototype.createShaderModule = function ({ code }) {
+    return createShaderModule.call(this, { code: new RegExp(pattern).test(code) ? "refused" : code });
+  };
+}
+
 function expect(text, pattern) {
   if (!pattern.test(text)) throw new Error(`the page says "${text}", expected ${pattern}`);
 }
@@ -75,8 +84,13 @@ await visit([], async (page) => {
   expect(await open(page), /cannot run here: this browser has no WebGPU/);
   await page.screenshot({ path: join(out, "without-webgpu.png") });
 });
-await visit(["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"], async (page) => {
-  expect(await open(page), /^Running on/);
+await visit(WEBGPU, async (page) => {
+  await page.addInitScript(refuseShaders, "subgroup_id|key_norm_scale");
+  expect(await open(page), /^Running on .* without subgroups/);
+  expect(await press(page, "gate", "run").catch(String), /the GPU refused some work/);
+});
+await visit(WEBGPU, async (page) => {
+  expect(await open(page), /^Running on .* with subgroups/);
   await press(page, "gate", "run");
   await press(page, "embed", "run", "embeddings.json");
   await press(page, "suite", selection, "report.json");

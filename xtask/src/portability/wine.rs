@@ -9,7 +9,7 @@ use xshell::{Cmd, Shell, cmd};
 use super::Run;
 use crate::reports::Verdict;
 use crate::specialisations::each_distinct;
-use crate::toolchain::{self, MINGW};
+use crate::toolchain::{self, MINGW, RIG};
 use crate::translate::Shader;
 use crate::{npm, system, vulkan};
 
@@ -21,9 +21,9 @@ const UNDER_WINE: &str = r#"/usr/lib/wine/wine64 "$@"; status=$?; wineserver -k;
 pub(super) fn dx12(run: &Run<'_>) -> Result<Verdict> {
     let (sh, programs) = (run.sh, set_up(run.sh)?);
     // The hub's client has C code, which has no part in a check.
-    let package = ["--package", "lanefold-cli", "--no-default-features", "--profile", "rig"];
-    toolchain::cargo(sh, "build", MINGW)?.args(package).run()?;
-    sh.copy_file(toolchain::built(sh, MINGW, "rig")?.join("lanefold.exe"), &programs)?;
+    let package = ["--package", "lanefold-cli", "--no-default-features"];
+    toolchain::cargo(sh, "build", MINGW, RIG)?.args(package).run()?;
+    sh.copy_file(toolchain::built(sh, MINGW, RIG)?.join("lanefold.exe"), &programs)?;
     // On Debian 12's lavapipe, Wine's DX12 runs no shader and reports no error.
     let driver = vulkan::lavapipe_with_matrices(sh)?;
     let lanefold = wine(sh, &programs.join("lanefold.exe"))?

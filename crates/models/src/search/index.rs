@@ -57,7 +57,9 @@ impl Index {
             let problem = format!("is {}, expected {tile_bytes} or more", options.buffer_bytes);
             return refuse("buffer_bytes", problem);
         }
-        let segment_len = (options.buffer_bytes / tile_bytes * TILE).min(MAX_SEGMENT_LEN);
+        // Where a usize has 32 bits, a tensor runs out of elements before a buffer runs out of bytes.
+        let tiles = (options.buffer_bytes.min(isize::MAX as usize / 8) / tile_bytes).max(1);
+        let segment_len = (tiles * TILE).min(MAX_SEGMENT_LEN);
         let (device, segments) = (device.clone(), Vec::new());
         Ok(Self { options, device, dimensions, codec, segments, segment_len })
     }
