@@ -18,6 +18,7 @@ mod replay;
 mod rounding;
 mod runtime;
 mod shaders;
+mod stress;
 mod support;
 mod tensor;
 mod windows;

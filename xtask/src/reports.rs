@@ -70,7 +70,7 @@ pub(crate) fn conclude(rows: Vec<(String, Result<Verdict>)>) -> Result<()> {
 
 /// A driver's text, with nothing left that Markdown or HTML would act on.
 fn cell(text: &str) -> String {
-    text.replace(|it: char| !it.is_alphanumeric() && !" ,.()-+/".contains(it), " ")
+    text.replace(|it: char| !it.is_alphanumeric() && !" ,.()-+/_".contains(it), " ")
 }
 
 impl Report {

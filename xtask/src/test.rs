@@ -48,3 +48,16 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
         .run()?;
     Ok(())
 }
+
+pub(crate) fn soak(sh: &Shell, parts: &[String]) -> Result<()> {
+    vulkan::ensure_driver(sh)?;
+    sh.cmd(build(sh)?.join("examples").join("soak")).args(parts).run()?;
+    if parts.is_empty() {
+        suite(sh)
+            .args(["stress::parsers", "a_damaged_file"])
+            .env("PROPTEST_CASES", "50000")
+            .run()?;
+        suite(sh).arg("stress::programs").env("PROPTEST_CASES", "100").run()?;
+    }
+    Ok(())
+}

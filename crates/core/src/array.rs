@@ -119,6 +119,6 @@ impl Array {
 /// Room for every element of `desc`, which for a broadcast view can be far more than there is memory.
 fn reserve(desc: &Desc) -> Result<Vec<u8>> {
     let (mut bytes, len) = (Vec::new(), desc.layout().len() * desc.dtype().size());
-    bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
+    bytes.try_reserve_exact(len).map_err(|_| Error::out_of_memory(len as u64))?;
     Ok(bytes)
 }

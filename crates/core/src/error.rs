@@ -32,8 +32,14 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// An allocation failed. Existing buffers are intact.
-    #[error("out of memory allocating {0} bytes")]
-    OutOfMemory(u64),
+    #[error("out of memory allocating {bytes} bytes{}", within(*.budget))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What was asked for.
+        bytes: u64,
+        /// The budget that it would have passed, if that was the cause.
+        budget: Option<u64>,
+    },
     /// The device is missing or lost, or its driver refused some work.
     #[error("{0}")]
     Device(String),
@@ -59,6 +65,16 @@ impl Error {
         Self::Unsupported { op, reason: reason.to_string() }
     }
 
+    /// An [`Error::OutOfMemory`] of the machine's own.
+    pub fn out_of_memory(bytes: u64) -> Self {
+        Self::OutOfMemory { bytes, budget: None }
+    }
+
+    /// An [`Error::OutOfMemory`] that a budget caused.
+    pub fn over_budget(bytes: u64, budget: u64) -> Self {
+        Self::OutOfMemory { bytes, budget: Some(budget) }
+    }
+
     /// An [`Error::File`].
     pub fn file(path: impl Into<PathBuf>, problem: impl Display) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }
@@ -69,4 +85,8 @@ impl Error {
         let known: Vec<_> = known.into_iter().map(|name| name.to_string()).collect();
         Self::Invalid(format!("unknown {kind} `{name}`; expected one of: {}", known.join(", ")))
     }
+}
+
+fn within(budget: Option<u64>) -> String {
+    budget.map(|budget| format!(", within a budget of {budget}")).unwrap_or_default()
 }

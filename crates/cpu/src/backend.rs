@@ -51,9 +51,9 @@ impl Backend for Cpu {
     }
 
     fn alloc(&self, bytes: u64) -> Result<Buffer> {
-        let len = usize::try_from(bytes).map_err(|_| Error::OutOfMemory(bytes))?;
+        let len = usize::try_from(bytes).map_err(|_| Error::out_of_memory(bytes))?;
         let mut memory = Vec::new();
-        memory.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(bytes))?;
+        memory.try_reserve_exact(len).map_err(|_| Error::out_of_memory(bytes))?;
         memory.resize(len, 0);
         Ok(Buffer::new(self.id, bytes, Bytes(Mutex::new(memory))))
     }

@@ -9,7 +9,7 @@ use lanefold_core::{
 use lanefold_kernels::runtime::plan_copy;
 use lanefold_kernels::{Call, Caps, Source};
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxBuildHasher;
 
 use crate::context::Context;
@@ -36,6 +36,9 @@ pub struct Gpu {
     adapter: Adapter,
     pub(crate) caps: Caps,
     tuning: Tuning,
+    poisons_memory: bool,
+    /// Allocations share it. A thread that makes room holds it alone, so that no other takes that room.
+    room: RwLock<()>,
     plans: Mutex<LruCache<PlanKey, Arc<Planned>, FxBuildHasher>>,
     pub(crate) pipelines: Pipelines,
     pub(crate) stream: Mutex<Stream>,
@@ -70,10 +73,14 @@ impl Gpu {
             AdapterKind::Discrete => (16 * GIB, 2 * GIB),
             _ => (2 * GIB, GIB / 2),
         };
-        let memory = Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes));
+        let budget = options.memory_budget;
+        let memory =
+            Arc::new(Memory::new(context.clone(), caps.buffer_bytes, max_idle_bytes, budget));
         Ok(Self {
             id: BackendId::unique(),
             tuning: options.load_tuning(&adapter),
+            poisons_memory: options.poison_memory,
+            room: RwLock::default(),
             plans: Mutex::new(LruCache::with_hasher(MAX_PLANS, FxBuildHasher)),
             pipelines: Pipelines::new(options.max_pipelines),
             stream: Mutex::new(Stream::new(context.clone(), &caps, max_batch_traffic)?),
@@ -108,7 +115,8 @@ impl Gpu {
         let (pipelines, (buffers, idle_bytes)) = (self.pipelines.stats(), self.memory.stats());
         let bind_groups = self.memory.bind_groups.lock().stats();
         let Stream { dispatches, submits, .. } = *self.stream.lock();
-        Stats { pipelines, bind_groups, buffers, idle_bytes, dispatches, submits }
+        let held_bytes = self.memory.budget.held();
+        Stats { pipelines, bind_groups, buffers, held_bytes, idle_bytes, dispatches, submits }
     }
 
     /// [`Backend::run`] with one of [`Call::variants`] forced.
@@ -190,6 +198,26 @@ impl Gpu {
         Ok(())
     }
 
+    /// If `allocate` runs out of memory, empties the pool and tries once more.
+    pub(crate) fn with_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        let sharing = self.room.read();
+        let allocated = allocate();
+        drop(sharing);
+        match allocated {
+            Err(Error::OutOfMemory { .. }) => {
+                let _alone = self.room.write();
+                self.memory.free_idle();
+                // The driver gets memory back only once the work that used it has run.
+                self.memory.budget.drain(|| {
+                    let submission = self.stream.lock().submit()?;
+                    self.context.wait(submission)
+                })?;
+                allocate()
+            }
+            allocated => allocated,
+        }
+    }
+
     pub(crate) fn block<'a>(&self, buffer: &'a Buffer) -> Result<&'a Block> {
         Ok(&buffer.payload::<Lease>(self.id)?.block)
     }
@@ -202,17 +230,11 @@ impl Backend for Gpu {
 
     fn alloc(&self, bytes: u64) -> Result<Buffer> {
         self.context.check()?;
-        let lease = match self.memory.lease(bytes) {
-            Err(Error::OutOfMemory(_)) => {
-                // The driver gets memory back only once the work that used it has run.
-                self.memory.free_idle();
-                let index = self.stream.lock().submit()?;
-                self.context.wait(index)?;
-                self.memory.lease(bytes)
-            }
-            lease => lease,
-        };
-        Ok(Buffer::new(self.id, bytes, lease?))
+        let lease = self.with_room(|| self.memory.lease(bytes))?;
+        if self.poisons_memory {
+            self.stream.lock().fill(&lease.block, 0xff)?;
+        }
+        Ok(Buffer::new(self.id, bytes, lease))
     }
 
     fn write(&self, dst: &Buffer, offset: u64, data: &[u8]) -> Result<()> {

@@ -19,6 +19,7 @@ mod adapter;
 mod audit;
 mod background;
 mod bind_groups;
+mod budget;
 mod caps;
 mod context;
 mod dispatch;

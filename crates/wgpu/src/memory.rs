@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use crate::CacheStats;
 use crate::bind_groups::BindGroups;
+use crate::budget::Budget;
 use crate::context::Context;
 
 const MIN_BLOCK: u64 = 256;
@@ -25,6 +26,8 @@ pub(crate) struct Block {
     pub id: u64,
     pub raw: wgpu::Buffer,
     pub size: u64,
+    /// An application's own is not counted against the budget.
+    is_ours: bool,
     /// The last batch of the stream to use it, under this owner or an earlier one.
     pub last_batch: AtomicU64,
 }
@@ -53,6 +56,7 @@ impl Drop for Lease {
 
 pub(crate) struct Memory {
     pub max_block: u64,
+    pub budget: Budget,
     max_idle_bytes: u64,
     next_id: AtomicU64,
     pool: Mutex<Pool>,
@@ -71,8 +75,14 @@ struct Pool {
 }
 
 impl Memory {
-    pub(crate) fn new(context: Context, buffer_limit: u64, max_idle_bytes: u64) -> Self {
+    pub(crate) fn new(
+        context: Context,
+        buffer_limit: u64,
+        max_idle_bytes: u64,
+        budget: u64,
+    ) -> Self {
         Self {
+            budget: Budget::new(budget),
             context,
             max_block: buffer_limit / BUFFER_PADDING * BUFFER_PADDING,
             max_idle_bytes,
@@ -103,14 +113,14 @@ impl Memory {
 
     fn create(&self, size: u64) -> Result<Arc<Block>> {
         use wgpu::BufferUsages as Usage;
-        let raw =
-            create_buffer(&self.context, size, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
-        Ok(self.block_of(raw))
+        let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
+        let raw = self.budget.spend(size, || create_buffer(&self.context, size, usage))?;
+        Ok(self.block_of(raw, true))
     }
 
-    fn block_of(&self, raw: wgpu::Buffer) -> Arc<Block> {
+    fn block_of(&self, raw: wgpu::Buffer, is_ours: bool) -> Arc<Block> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Block { id, size: raw.size(), raw, last_batch: AtomicU64::new(0) })
+        Arc::new(Block { id, size: raw.size(), raw, is_ours, last_batch: AtomicU64::new(0) })
     }
 
     /// A lease on an application's buffer.
@@ -120,7 +130,7 @@ impl Memory {
                 "the buffer is wrapped already, or is an export that is in use".into(),
             ));
         }
-        Ok(Lease { block: self.block_of(raw.clone()), memory: Arc::clone(self) })
+        Ok(Lease { block: self.block_of(raw.clone(), false), memory: Arc::clone(self) })
     }
 
     pub(crate) fn lend(&self, block: &Block) {
@@ -130,7 +140,7 @@ impl Memory {
     fn take_back(&self, block: Arc<Block>) {
         let mut pool = self.pool.lock();
         if pool.shared.remove(&block.raw) {
-            return self.bind_groups.lock().forget(block.id);
+            return self.forget(&block);
         }
         // One that large would push every other block out of the pool, and then follow them.
         if block.size > self.max_idle_bytes {
@@ -155,8 +165,15 @@ impl Memory {
     }
 
     fn free(&self, block: &Block) {
-        self.bind_groups.lock().forget(block.id);
+        self.forget(block);
         self.context.retire(&block.raw);
+    }
+
+    fn forget(&self, block: &Block) {
+        self.bind_groups.lock().forget(block.id);
+        if block.is_ours {
+            self.budget.release(block.size);
+        }
     }
 
     /// The pool's counts, and its idle bytes.
@@ -173,7 +190,7 @@ pub(crate) fn create_buffer(
 ) -> Result<wgpu::Buffer> {
     let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
     context.attempt(|device| device.create_buffer(&descriptor)).map_err(|error| match error {
-        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory(size),
+        wgpu::Error::OutOfMemory { .. } => Error::out_of_memory(size),
         error => Error::Device(format!("cannot allocate {size} bytes: {error}")),
     })
 }

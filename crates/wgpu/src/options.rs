@@ -18,6 +18,8 @@ pub struct GpuOptions {
     profile: Profile,
     distrust_subgroup_size: bool,
     pub(crate) max_pipelines: NonZeroUsize,
+    pub(crate) memory_budget: u64,
+    pub(crate) poison_memory: bool,
     #[cfg(not(target_family = "wasm"))]
     tuning_file: Option<PathBuf>,
 }
@@ -31,6 +33,8 @@ impl GpuOptions {
             profile: Profile::Native,
             distrust_subgroup_size: false,
             max_pipelines,
+            memory_budget: u64::MAX,
+            poison_memory: false,
             #[cfg(not(target_family = "wasm"))]
             tuning_file: None,
         }
@@ -56,6 +60,20 @@ impl GpuOptions {
     /// Bounds the pipeline cache, which drops the least recently used. The default is 1,024.
     pub fn max_pipelines(self, max_pipelines: NonZeroUsize) -> Self {
         Self { max_pipelines, ..self }
+    }
+
+    /// Bounds the bytes of tensors, scratch and idle buffers. The default is no bound but the device's.
+    ///
+    /// An allocation that would pass it first empties the pool, and then fails with
+    /// [`Error::OutOfMemory`](lanefold_core::Error::OutOfMemory). Each is rounded up, by at most an eighth.
+    /// Staging for reads and writes, and buffers that you wrap, are not counted.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { memory_budget: bytes, ..self }
+    }
+
+    /// Fills each allocation with NaN, so that a kernel which reads what nothing wrote shows it. This is slow.
+    pub fn poison_memory(self) -> Self {
+        Self { poison_memory: true, ..self }
     }
 
     pub(crate) fn lower(&self, mut caps: Caps) -> Caps {

@@ -10,6 +10,8 @@ pub struct Stats {
     pub bind_groups: CacheStats,
     /// The buffer pool, whose entries are idle buffers. Each miss is an allocation by the driver.
     pub buffers: CacheStats,
+    /// Bytes in the buffers that it has allocated, in use or idle. A budget bounds these.
+    pub held_bytes: u64,
     /// Bytes in the pool's idle buffers.
     pub idle_bytes: u64,
     /// Kernel launches.

@@ -172,6 +172,17 @@ impl Stream {
         Ok(())
     }
 
+    pub(crate) fn fill(&mut self, block: &Block, byte: u8) -> Result<()> {
+        let piece = vec![byte; block.size.min(MAX_BATCH_UPLOAD as u64) as usize];
+        (0..block.size).step_by(piece.len()).try_for_each(|offset| {
+            self.upload(
+                block,
+                offset,
+                &piece[..(block.size - offset).min(piece.len() as u64) as usize],
+            )
+        })
+    }
+
     /// Fills `staging` with these ranges, end to end, and submits.
     pub(crate) fn download(
         &mut self,

@@ -34,7 +34,7 @@ impl Download {
             faults.check(u32::from_le_bytes(*code))?;
         }
         let (mut bytes, len) = (Vec::new(), self.wanted.len());
-        bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(len as u64))?;
+        bytes.try_reserve_exact(len).map_err(|_| Error::out_of_memory(len as u64))?;
         bytes.extend_from_slice(&view[self.wanted.clone()]);
         Ok(bytes)
     }
@@ -110,7 +110,7 @@ impl Gpu {
         parts.extend(faults.is_some().then(|| (self.faults.block(), 0..CODE_BYTES)));
         let size = parts.iter().map(|(_, range)| range.end - range.start).sum();
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
-        let staging = create_buffer(&self.context, size, usage)?;
+        let staging = self.with_room(|| create_buffer(&self.context, size, usage))?;
         let index = self.stream.lock().download(&parts, &staging)?;
         Ok(self.read_staging(staging, index, wanted, faults))
     }

@@ -87,6 +87,6 @@ fn extreme_sizes_and_indices_do_not_overflow() -> Result<()> {
         assert!(got.starts_with(start), "{got}");
     }
     assert_eq!(x.slice(1, .., MAX)?.to_vec::<i32>()?, [0, 3]);
-    assert!(matches!(x.i(..0)?.chunk(MAX, 0), Err(Error::OutOfMemory(_))));
+    assert!(matches!(x.i(..0)?.chunk(MAX, 0), Err(Error::OutOfMemory { .. })));
     Ok(())
 }

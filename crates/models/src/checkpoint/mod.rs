@@ -48,8 +48,14 @@ pub use weights::Weights;
 
 pub(crate) const CONFIG: &str = "config.json";
 
-/// The most that is parsed of a config, a template or a tokenizer.
-const MAX_TEXT_BYTES: usize = 128 << 20;
+/// The most that is parsed of a text file. JSON of any shape can take a hundred times its size in memory.
+fn max_text_bytes(name: &str) -> usize {
+    match name {
+        "tokenizer.json" => 128 << 20,
+        safetensors::SHARDS => 32 << 20,
+        _ => 4 << 20,
+    }
+}
 
 /// A model's files: those of a transformers folder, or one GGUF. Clones are cheap.
 ///
@@ -146,9 +152,13 @@ impl Checkpoint {
 
     pub(crate) fn optional_text(&self, name: &str) -> Result<Option<String>> {
         let Some(bytes) = self.file(name)? else { return Ok(None) };
-        if bytes.len() > MAX_TEXT_BYTES {
-            let problem = format!("has {} bytes, above the limit of {MAX_TEXT_BYTES}", bytes.len());
+        let limit = max_text_bytes(name);
+        if bytes.len() > limit {
+            let problem = format!("has {} bytes, above the limit of {limit}", bytes.len());
             return Err(self.error_in(name, problem));
+        }
+        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes[..] {
+            return Err(self.error_in(name, "is UTF-16 text; save it as UTF-8"));
         }
         let text = str::from_utf8(&bytes)
             .map_err(|error| self.error_in(name, format!("is not UTF-8 text: {error}")))?;

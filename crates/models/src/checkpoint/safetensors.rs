@@ -14,7 +14,7 @@ use super::{Bytes, Checkpoint, printable};
 use crate::{Error, Result};
 
 const SINGLE: &str = "model.safetensors";
-const SHARDS: &str = "model.safetensors.index.json";
+pub(super) const SHARDS: &str = "model.safetensors.index.json";
 
 #[derive(Deserialize)]
 struct Shards {

@@ -87,7 +87,7 @@ impl Tensor {
         // An empty or broadcast axis can have more parts than there is memory for.
         let (mut parts, mut start) = (Vec::new(), 0);
         let bytes = lengths.len().saturating_mul(size_of::<Self>());
-        parts.try_reserve_exact(lengths.len()).map_err(|_| Error::OutOfMemory(bytes as u64))?;
+        parts.try_reserve_exact(lengths.len()).map_err(|_| Error::out_of_memory(bytes as u64))?;
         for len in lengths {
             parts.push(self.narrow(axis, start, len)?);
             start += len;

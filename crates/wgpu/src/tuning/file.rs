@@ -12,6 +12,9 @@ use crate::Adapter;
 
 const VERSION: u64 = 1;
 
+/// Room for about 100,000 entries.
+const MAX_BYTES: u64 = 16 << 20;
+
 /// The tuned variants of any number of devices.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TuningFile {
@@ -50,6 +53,9 @@ impl TuningFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             // Reading a pipe or a device might never end.
             Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+            Ok(found) if found.len() > MAX_BYTES => {
+                Err(io::Error::other(format!("it is above the limit of {MAX_BYTES} bytes")))
+            }
             _ => fs::read(path),
         };
         let bytes =
@@ -63,6 +69,10 @@ impl TuningFile {
         struct Header {
             version: u64,
         }
+        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
+            return Err("it is UTF-16 text; save it as UTF-8".into());
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let damaged = |error| format!("it is damaged: {error}");
         match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
             VERSION => serde_json::from_slice(bytes).map_err(damaged),

@@ -1,0 +1,130 @@
+//! What the parsers cost: at ten times the usual input, at their limits, and past them.
+
+use std::fs;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use lanefold::Op;
+use lanefold_models::checkpoint::Checkpoint;
+use lanefold_wgpu::TuningFile;
+
+use super::HEAP;
+use super::gguf::{F32, Gguf};
+
+const MAX_HEAP_BYTES: usize = 1 << 30;
+const MAX_REFUSAL_SECONDS: f64 = 1.0;
+
+/// Ten times the input may cost this many times as much, which leaves room for a logarithm and the caches.
+const MAX_GROWTH: f64 = 25.0;
+
+type Parse = Box<dyn Fn() -> lanefold::Result<()>>;
+
+/// Makes an input of some size, and gives what parses it.
+type Parser = fn(usize) -> Result<Parse>;
+
+/// Each with the size of a large real input, and its limit if it has one.
+const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
+    ("GGUF keys", keys, 1000, Some(1 << 16)),
+    ("GGUF tensors", tensors, 2000, Some(1 << 16)),
+    ("GGUF tokens", tokens, 150_000, Some(1 << 21)),
+    ("config bytes", config, 100_000, Some(4 << 20)),
+    ("tuning bytes", tuning, 100_000, Some(16 << 20)),
+    ("attribute items", attribute, 10_000, None),
+];
+
+pub(super) fn soak() -> Result<()> {
+    for &(name, parser, usual, limit) in PARSERS {
+        let ((once, time, heap), (tenfold, more_time, more_heap)) =
+            (cost(parser, usual)?, cost(parser, 10 * usual)?);
+        once.and(tenfold)?;
+        let growth = [more_time / time, more_heap as f64 / heap as f64];
+        println!(
+            "  {name}: ten times {usual} takes {:.1} times as long, in {:.1} times the memory",
+            growth[0], growth[1]
+        );
+        ensure!(growth.iter().all(|&it| it <= MAX_GROWTH), "{name} do not scale linearly");
+
+        let Some(limit) = limit else { continue };
+        let ((most, time, heap), (more, refusal_time, refusal_heap)) =
+            (cost(parser, limit)?, cost(parser, limit + 1)?);
+        most?;
+        ensure!(
+            more.is_err_and(|it| it.to_string().contains("limit")),
+            "{name} have no limit at {limit}"
+        );
+        println!(
+            "    {limit} take {:.0} ms and {} MiB, and one more is refused in {:.1} ms",
+            time * 1e3,
+            heap >> 20,
+            refusal_time * 1e3
+        );
+        ensure!(
+            heap.max(refusal_heap) <= MAX_HEAP_BYTES && refusal_time <= MAX_REFUSAL_SECONDS,
+            "{name} cost too much"
+        );
+    }
+    Ok(())
+}
+
+/// The result, and the seconds and peak heap of the quickest of five runs.
+fn cost(parser: Parser, size: usize) -> Result<(lanefold::Result<()>, f64, usize)> {
+    let parse = parser(size)?;
+    let runs = [(); 5].map(|()| {
+        HEAP.reset_peak_usage();
+        let (before, started) = (HEAP.current_usage(), Instant::now());
+        (parse(), started.elapsed().as_secs_f64(), HEAP.peak_usage() - before)
+    });
+    let [first, rest @ ..] = runs;
+    Ok(rest.into_iter().fold(first, |best, run| if run.1 < best.1 { run } else { best }))
+}
+
+fn opening(file: Gguf) -> Result<Parse> {
+    let bytes = file.bytes();
+    Ok(Box::new(move || {
+        let checkpoint = Checkpoint::from_gguf("soak.gguf", bytes.clone())?;
+        checkpoint.gguf().map(|it| it.get::<Vec<String>>("tokens")).transpose().map(drop)
+    }))
+}
+
+fn keys(count: usize) -> Result<Parse> {
+    opening((0..count).fold(Gguf::default(), |file, key| file.key(&format!("key.{key}"), true)))
+}
+
+fn tensors(count: usize) -> Result<Parse> {
+    opening((0..count).fold(Gguf::default(), |file, name| {
+        file.tensor(&format!("blk.{name}"), F32, &[8], &[0; 32])
+    }))
+}
+
+fn tokens(count: usize) -> Result<Parse> {
+    opening(Gguf::default().key("tokens", vec!["token"; count]))
+}
+
+/// JSON of `bytes` bytes, which is nearly all a list of `item`.
+fn json(start: &str, item: &str, end: &str, bytes: usize) -> String {
+    let items = vec![item; (bytes - start.len() - end.len()) / (item.len() + 1)];
+    let text = [start, &items.join(","), end].concat();
+    let padding = " ".repeat(bytes - text.len());
+    text + &padding
+}
+
+fn config(bytes: usize) -> Result<Parse> {
+    // Small objects are the dearest JSON for their size.
+    let checkpoint = Checkpoint::from_files(
+        "soak",
+        [("config.json", json("[", r#"{"":0}"#, "]", bytes).into())],
+    );
+    Ok(Box::new(move || checkpoint.json::<serde_json::Value>("config.json").map(drop)))
+}
+
+fn tuning(bytes: usize) -> Result<Parse> {
+    let device = r#"{"adapter":"","api":"","driver":"","profile":"","variants":{"":""}}"#;
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, json(r#"{"version":1,"devices":["#, device, "]}", bytes))?;
+    Ok(Box::new(move || TuningFile::read(file.path()).map(drop)))
+}
+
+fn attribute(count: usize) -> Result<Parse> {
+    let axes = vec!["0"; count].join(",");
+    Ok(Box::new(move || Op::parse("sum", &[("axes", &axes)], |_| false).map(drop)))
+}
