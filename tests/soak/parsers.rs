@@ -1,5 +1,6 @@
 //! What the parsers cost: at ten times the usual input, at their limits, and past them.
 
+use std::any::Any;
 use std::fs;
 use std::time::Instant;
 
@@ -14,10 +15,10 @@ use super::gguf::{F32, Gguf};
 const MAX_HEAP_BYTES: usize = 1 << 30;
 const MAX_REFUSAL_SECONDS: f64 = 1.0;
 
-/// Ten times the input may cost this many times as much, which leaves room for a logarithm and the caches.
+/// Ten times the input may cost this many times as much, which leaves room for a logarithm, and for memory that is needed only while parsing.
 const MAX_GROWTH: f64 = 25.0;
 
-type Parse = Box<dyn Fn() -> lanefold::Result<()>>;
+type Parse = Box<dyn Fn() -> lanefold::Result<Box<dyn Any>>>;
 
 /// Makes an input of some size, and gives what parses it.
 type Parser = fn(usize) -> Result<Parse>;
@@ -34,10 +35,11 @@ const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
 
 pub(super) fn soak() -> Result<()> {
     for &(name, parser, usual, limit) in PARSERS {
-        let ((once, time, heap), (tenfold, more_time, more_heap)) =
-            (cost(parser, usual)?, cost(parser, 10 * usual)?);
-        once.and(tenfold)?;
-        let growth = [more_time / time, more_heap as f64 / heap as f64];
+        // Ten usual inputs that are held together meet the same caches and page faults as the large one.
+        let (usuals, time, heap) = cost(parser, usual, 10)?;
+        let (large, large_time, large_heap) = cost(parser, 10 * usual, 1)?;
+        usuals.and(large)?;
+        let growth = [10.0 * large_time / time, 10.0 * large_heap as f64 / heap as f64];
         println!(
             "  {name}: ten times {usual} takes {:.1} times as long, in {:.1} times the memory",
             growth[0], growth[1]
@@ -46,7 +48,7 @@ pub(super) fn soak() -> Result<()> {
 
         let Some(limit) = limit else { continue };
         let ((most, time, heap), (more, refusal_time, refusal_heap)) =
-            (cost(parser, limit)?, cost(parser, limit + 1)?);
+            (cost(parser, limit, 1)?, cost(parser, limit + 1, 1)?);
         most?;
         ensure!(
             more.is_err_and(|it| it.to_string().contains("limit")),
@@ -67,22 +69,28 @@ pub(super) fn soak() -> Result<()> {
 }
 
 /// The result, and the seconds and peak heap of the quickest of five runs.
-fn cost(parser: Parser, size: usize) -> Result<(lanefold::Result<()>, f64, usize)> {
+fn cost(parser: Parser, size: usize, copies: usize) -> Result<(lanefold::Result<()>, f64, usize)> {
     let parse = parser(size)?;
     let runs = [(); 5].map(|()| {
         HEAP.reset_peak_usage();
         let (before, started) = (HEAP.current_usage(), Instant::now());
-        (parse(), started.elapsed().as_secs_f64(), HEAP.peak_usage() - before)
+        let held: lanefold::Result<Vec<_>> = (0..copies).map(|_| parse()).collect();
+        (held.map(drop), started.elapsed().as_secs_f64(), HEAP.peak_usage() - before)
     });
     let [first, rest @ ..] = runs;
     Ok(rest.into_iter().fold(first, |best, run| if run.1 < best.1 { run } else { best }))
+}
+
+fn kept(parsed: impl Any) -> Box<dyn Any> {
+    Box::new(parsed)
 }
 
 fn opening(file: Gguf) -> Result<Parse> {
     let bytes = file.bytes();
     Ok(Box::new(move || {
         let checkpoint = Checkpoint::from_gguf("soak.gguf", bytes.clone())?;
-        checkpoint.gguf().map(|it| it.get::<Vec<String>>("tokens")).transpose().map(drop)
+        let tokens = checkpoint.gguf().map(|it| it.get::<Vec<String>>("tokens")).transpose()?;
+        Ok(kept((checkpoint, tokens)))
     }))
 }
 
@@ -114,17 +122,17 @@ fn config(bytes: usize) -> Result<Parse> {
         "soak",
         [("config.json", json("[", r#"{"":0}"#, "]", bytes).into())],
     );
-    Ok(Box::new(move || checkpoint.json::<serde_json::Value>("config.json").map(drop)))
+    Ok(Box::new(move || checkpoint.json::<serde_json::Value>("config.json").map(kept)))
 }
 
 fn tuning(bytes: usize) -> Result<Parse> {
     let device = r#"{"adapter":"","api":"","driver":"","profile":"","variants":{"":""}}"#;
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, json(r#"{"version":1,"devices":["#, device, "]}", bytes))?;
-    Ok(Box::new(move || TuningFile::read(file.path()).map(drop)))
+    Ok(Box::new(move || TuningFile::read(file.path()).map(kept)))
 }
 
 fn attribute(count: usize) -> Result<Parse> {
     let axes = vec!["0"; count].join(",");
-    Ok(Box::new(move || Op::parse("sum", &[("axes", &axes)], |_| false).map(drop)))
+    Ok(Box::new(move || Op::parse("sum", &[("axes", &axes)], |_| false).map(kept)))
 }

@@ -119,6 +119,7 @@ fn large_products_are_planned_in_little_scratch() -> anyhow::Result<()> {
         (|shape: &[usize]| plain(DType::F16, shape), |shape: &[usize]| plain(DType::F32, shape));
     let turned = Desc::new(DType::F32, Layout::contiguous(&[4, 12])?.transpose(0, 1)?);
     let (long, cache) = (half(&[1, 131_072, 32, 128]), half(&[1, 131_072, 8, 128]));
+    let rows = [3 << 20, 64];
     let calls: [(_, _, &[_], Vec<_>, u64); _] = [
         (&baseline, "matmul", &[], vec![half(&[1024, 4096]), half(&[4096, 32_000])], 160),
         (&baseline, "matmul", &[], vec![turned, single(&[4, 3_000_000])], 1),
@@ -130,6 +131,13 @@ fn large_products_are_planned_in_little_scratch() -> anyhow::Result<()> {
             0,
         ),
         (&baseline, "attention", &[], vec![half(&[1, 1, 32, 128]), cache, cache], 520),
+        (
+            &baseline,
+            "scatter_add",
+            &[("axis", "1")],
+            vec![single(&rows), plain(DType::I32, &rows), single(&rows)],
+            256,
+        ),
         (&nvidia, "attention", &[("causal", "true")], vec![long, cache, cache], 0),
     ];
     for (caps, name, attrs, inputs, mebibytes) in calls {

@@ -62,8 +62,7 @@ pub(crate) fn is_right(
     let (large, count) = (repeated(times)?, op.inputs().len());
     let data = small[..count].iter().zip(1..).map(|(input, seed)| input.data(seed));
     let data = data.collect::<Result<Vec<_>, _>>()?;
-    let inputs =
-        data.iter().zip(&large).map(|(data, input)| tiled(device, data.bytes(), input.desc()));
+    let inputs = data.iter().zip(&large).map(|(data, input)| tiled(device, data, input.desc()));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let outputs = Tensor::apply(&op, &Vec::from_iter(&inputs)).context(name)?;
 
@@ -132,16 +131,23 @@ pub(crate) fn random_is_right(device: &Device, bytes: usize) -> Result<()> {
     Ok(())
 }
 
-fn tiled(device: &Device, period: &[u8], desc: &Desc) -> Result<Tensor> {
-    let (tensor, len) =
-        (Tensor::empty(device, desc.dtype(), desc.shape())?, desc.byte_span().end as usize);
-    let piece = period.repeat(len.min(PIECE_BYTES).div_ceil(period.len()));
-    for offset in (0..len).step_by(piece.len()) {
-        device.backend().write(
-            tensor.view().buffer(),
-            offset as u64,
-            &piece[..piece.len().min(len - offset)],
-        )?;
+/// Repeats `data` along the axis where `desc` is longer, if there is one.
+fn tiled(device: &Device, data: &Array, desc: &Desc) -> Result<Tensor> {
+    let tensor = Tensor::empty(device, desc.dtype(), desc.shape())?;
+    let is_grown = data.shape() != desc.shape();
+    let alike = data.shape().iter().zip(desc.shape()).take_while(|(small, large)| small == large);
+    let runs: usize = alike.filter(|_| is_grown).map(|(len, _)| len).product();
+    let run_bytes = desc.byte_span().end as usize / runs;
+    for (run, period) in data.bytes().chunks(data.bytes().len() / runs).enumerate() {
+        let piece = period.repeat(run_bytes.min(PIECE_BYTES).div_ceil(period.len()));
+        for offset in (0..run_bytes).step_by(piece.len()) {
+            let bytes = &piece[..piece.len().min(run_bytes - offset)];
+            device.backend().write(
+                tensor.view().buffer(),
+                (run * run_bytes + offset) as u64,
+                bytes,
+            )?;
+        }
     }
     Ok(tensor)
 }

@@ -38,7 +38,10 @@ fn damaged(mut bytes: Vec<u8>, within: usize, damage: Vec<(Index, u8)>) -> Vec<u
 
 fn first_token(checkpoint: &Checkpoint) -> lanefold::Result<Vec<u32>> {
     let tokenizer = Tokenizer::load(checkpoint)?;
-    let mut prompt = tokenizer.encode_bare(&tokenizer.chat(&[Message::user("Hi")])?)?;
+    let mut prompt = match checkpoint.gguf() {
+        Some(_) => tokenizer.encode("Hi")?,
+        None => tokenizer.encode_bare(&tokenizer.chat(&[Message::user("Hi")])?)?,
+    };
     let mut session = Decoder::load(checkpoint, &Device::cpu(), DType::F32)?.session();
     let last = &prompt[prompt.len().saturating_sub(2)..];
     let token = session.generate(last, Sample::new().with_temperature(0.0), 1)?.next();
@@ -94,6 +97,17 @@ proptest! {
             Err(error) => prop_assert!(error.to_string().starts_with(&*file.path().to_string_lossy())),
         }
     }
+}
+
+/// Or damage to it would show nothing.
+#[test]
+fn the_model_runs_when_it_is_whole() -> Result<()> {
+    let checkpoint = Checkpoint::open(Path::new(LLAMA).join("f16.gguf"))?;
+    assert_eq!(
+        first_token(&checkpoint)?.len(),
+        Tokenizer::load(&checkpoint)?.encode("Hi")?.len() + 1
+    );
+    Ok(())
 }
 
 fn as_windows_saves(text: &str) -> Vec<u8> {

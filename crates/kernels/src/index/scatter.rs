@@ -81,6 +81,21 @@ fn scatter_pass(
     target: &Operand,
 ) -> Result<()> {
     let (shape, entries) = (source.shape(), source.axes[axis].len);
+    // The order is of i64s, and so could outgrow a buffer that holds the index with ease.
+    let is_large = index.len() as u64 * DType::I64.size() as u64 > largest_window(planner.caps);
+    let other = (0..shape.len()).filter(|&other| other != axis && index.axes[other].len > 1);
+    if is_large
+        && let Some(other) = other.max_by_key(|&other| index.axes[other].stride.unsigned_abs())
+    {
+        let half = shape[other] / 2;
+        return [(0, half), (half, shape[other] - half)].into_iter().try_for_each(
+            |(start, len)| {
+                let [index, source, target] =
+                    [&index, &source, target].map(|it| it.clone().narrow(other, start, len));
+                planner.scoped(|it| scatter_pass(it, adds, axis, index, source, &target))
+            },
+        );
+    }
     let lines = index.clone().move_last(axis).shape();
     let order = planner.temporary(DType::I64, &lines)?.move_axis(shape.len() - 1, axis);
     argsort(planner, &index, axis, false, &order)?;
