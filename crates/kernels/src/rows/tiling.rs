@@ -2,7 +2,7 @@ use std::fmt;
 
 use lanefold_core::{DType, Result};
 
-use super::{Fold, Route, Rows, Walk, widest_word};
+use super::{DEVICE_LANES, Fold, Route, Rows, Walk, widest_word};
 use crate::Caps;
 use crate::planner::{Planner, Verdict};
 
@@ -86,8 +86,10 @@ impl Rows {
             !self.ragged || [1, widest].contains(&word) || word as usize * lead.dtype.size() == 4
         };
         // bf16 takes more arithmetic, and with one fold measures 4% faster with twice the rows in a workgroup.
+        // Not so a kernel with so many registers that few lanes fit a core.
         let mut workgroups = [Fold::MIN_WORKGROUP, Fold::large_workgroup(caps)];
-        if folds == 1 && self.operands.iter().any(|operand| operand.dtype == DType::BF16) {
+        let is_light = folds == 1 && self.device_lanes >= DEVICE_LANES;
+        if is_light && self.operands.iter().any(|operand| operand.dtype == DType::BF16) {
             workgroups.reverse();
         }
         let [workgroup, other_workgroup] = workgroups;
