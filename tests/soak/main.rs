@@ -18,8 +18,10 @@ use peak_alloc::PeakAlloc;
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
 
+type Part = fn() -> Result<()>;
+
 fn main() -> Result<()> {
-    let parts: [(&str, fn() -> Result<()>); _] = [
+    let parts: [(&str, Part); _] = [
         ("parsers", parsers::soak),
         ("flat", flat::soak),
         ("large", above_a_binding),

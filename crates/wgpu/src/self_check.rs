@@ -1,6 +1,6 @@
 //! Drivers advertise things that they get wrong. A device tries them as it opens, and does without.
 
-use lanefold_core::{Backend, DType, Error, Result};
+use lanefold_core::{Backend, Buffer, DType, Error, Result};
 use lanefold_kernels::Profile;
 use lanefold_kernels::runtime::Probe;
 
@@ -8,6 +8,10 @@ use crate::Gpu;
 use crate::dispatch::Planned;
 
 pub(crate) async fn run(mut gpu: Gpu) -> Result<Gpu> {
+    // NVIDIA's GL offers compute shaders in a context that is too old to compile one.
+    copies(&gpu)
+        .await
+        .map_err(|cause| Error::Device(format!("{} cannot run kernels: {cause}", gpu.name())))?;
     for probe in Probe::subgroups(&gpu.caps)? {
         if let Err(cause) = try_out(&gpu, &probe).await {
             tracing::warn!(
@@ -35,6 +39,13 @@ pub(crate) async fn run(mut gpu: Gpu) -> Result<Gpu> {
     Ok(gpu)
 }
 
+async fn copies(gpu: &Gpu) -> Result<()> {
+    let (data, source, target) = (b"Lanefold is here", gpu.alloc(16)?, gpu.alloc(16)?);
+    gpu.write(&source, 0, data)?;
+    gpu.copy(&source, &target)?;
+    expect(gpu, &target, data).await
+}
+
 async fn packs_exactly(gpu: &Gpu, dtype: DType) -> Result<bool> {
     if !gpu.caps.packs_quickly(dtype) {
         return Ok(false);
@@ -53,7 +64,11 @@ async fn try_out(gpu: &Gpu, probe: &Probe) -> Result<()> {
     gpu.write(&buffers[0], 0, input)?;
     gpu.write(&buffers[1], 0, &vec![0xff; expected.len()])?;
     gpu.execute(&Planned::chore("self-check", probe.plan.clone()), |operand| &buffers[operand])?;
-    if gpu.read(&buffers[1], 0..buffers[1].len()).await? != expected {
+    expect(gpu, &buffers[1], expected).await
+}
+
+async fn expect(gpu: &Gpu, buffer: &Buffer, expected: &[u8]) -> Result<()> {
+    if gpu.read(buffer, 0..buffer.len()).await? != expected {
         return Err(Error::Device("a test kernel gave the wrong answer".into()));
     }
     Ok(())
