@@ -23,7 +23,7 @@ pub(crate) fn suite(sh: &Shell) -> Cmd<'_> {
 pub(crate) fn main(sh: &Shell) -> Result<()> {
     vulkan::ensure_lavapipe(sh)?;
     cmd!(sh, "cargo test --package xtask").run()?;
-    cmd!(sh, "cargo test {PACKAGES...}").run()?;
+    cmd!(sh, "cargo test {PACKAGES...} --no-fail-fast").run()?;
     wheel::test(sh, false)?;
     if !cfg!(target_os = "linux") {
         eprintln!("note: other subgroup sizes and 8 x 8 matrices are tested on lavapipe, on Linux");

@@ -33,11 +33,20 @@ pub(crate) struct Handles {
     pub device: wgpu::Device,
 }
 
-struct Open(Option<Handles>);
+struct Open {
+    handles: Option<Handles>,
+    is_ours: bool,
+}
 
 impl Drop for Open {
     fn drop(&mut self) {
-        driver::exclusively(|| self.0 = None);
+        // A browser would keep the device and its memory until its next garbage collection.
+        if let Some(handles) =
+            self.handles.as_ref().filter(|_| self.is_ours && cfg!(target_family = "wasm"))
+        {
+            handles.device.destroy();
+        }
+        driver::exclusively(|| self.handles = None);
     }
 }
 
@@ -45,13 +54,13 @@ impl Deref for Context {
     type Target = Handles;
 
     fn deref(&self) -> &Handles {
-        self.open.0.as_ref().expect("only a drop takes the handles")
+        self.open.handles.as_ref().expect("only a drop takes the handles")
     }
 }
 
 impl Context {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let context = Self::guest(device, queue);
+        let context = Self::holding(Handles { queue, device }, true);
         let (refused, lost) = (Arc::clone(&context.failure), Arc::clone(&context.failure));
         context.device.on_uncaptured_error(Arc::new(move |error| {
             refused.get_or_init(|| refusal(&error));
@@ -64,9 +73,13 @@ impl Context {
 
     /// On an application's device, whose handlers stay its own.
     pub(crate) fn guest(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self::holding(Handles { queue, device }, false)
+    }
+
+    fn holding(handles: Handles, is_ours: bool) -> Self {
         let failure = Arc::default();
         Self {
-            open: Arc::new(Open(Some(Handles { queue, device }))),
+            open: Arc::new(Open { handles: Some(handles), is_ours }),
             #[cfg(target_family = "wasm")]
             audit: Audit::start(Arc::clone(&failure)),
             #[cfg(target_family = "wasm")]
@@ -120,6 +133,10 @@ impl Context {
     /// A native buffer is freed once it is dropped and no work uses it.
     pub(crate) fn retire(&self, _: &wgpu::Buffer) {}
 
+    pub(crate) fn has_retired(&self) -> bool {
+        false
+    }
+
     /// wgpu panics when the driver reports an error during a wait.
     fn unwinding<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
         let result = catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
@@ -150,6 +167,11 @@ impl Context {
     /// Frees a buffer after the open batch, which may use it. A drop would leave it to the garbage collector.
     pub(crate) fn retire(&self, buffer: &wgpu::Buffer) {
         self.retired.lock().push(buffer.clone());
+    }
+
+    /// Whether a submit would free memory.
+    pub(crate) fn has_retired(&self) -> bool {
+        !self.retired.lock().is_empty()
     }
 
     /// A browser cannot block, and runs callbacks by itself.

@@ -230,6 +230,9 @@ impl Backend for Gpu {
 
     fn alloc(&self, bytes: u64) -> Result<Buffer> {
         self.context.check()?;
+        if self.context.has_retired() {
+            self.stream.lock().submit()?;
+        }
         let lease = self.with_room(|| self.memory.lease(bytes))?;
         if self.poisons_memory {
             self.stream.lock().fill(&lease.block, 0xff)?;

@@ -140,7 +140,8 @@ fn place(
 impl Pass {
     fn new(gpu: &Gpu, placed: &[Placed]) -> Result<Self> {
         let slots = placed.iter().filter(|(job, _)| !job.launch().kernel().takes_immediates());
-        let uniform = Params::create_buffer(&gpu.context, slots.count().max(1))?;
+        let uniform =
+            gpu.with_room(|| Params::create_buffer(&gpu.context, slots.clone().count().max(1)))?;
         let (mut params, mut dispatches) = (Params::default(), Vec::new());
         let max_binding = gpu.stream.lock().max_binding;
         for (job, buffers) in placed {

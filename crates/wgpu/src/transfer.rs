@@ -40,9 +40,11 @@ impl Download {
     }
 }
 
+/// A browser would keep the buffer until its next garbage collection.
+#[cfg(target_family = "wasm")]
 impl Drop for Download {
     fn drop(&mut self) {
-        self.context.retire(&self.staging);
+        self.staging.destroy();
     }
 }
 

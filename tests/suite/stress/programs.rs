@@ -1,7 +1,7 @@
 //! Random programs of ops, views and assignments. Every value is a small whole number, so the CPU's answers
 //! are the only right ones, whatever the order of a sum.
 
-use lanefold::{Array, DType, Device, GpuOptions, Profile, Result, Tensor};
+use lanefold::{Array, DType, Device, GpuOptions, Profile, Readback, Result, Tensor};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
@@ -22,13 +22,15 @@ fn run(device: &Device, steps: &[Step]) -> Result<Vec<Array>> {
         Tensor::from_array(device, &Array::from_values(dtype, &[SIDE, SIDE], values)?)
     };
     let mut live = DTYPES.into_iter().zip(1..).map(start).collect::<Result<Vec<_>>>()?;
+    let mut reads = Vec::new();
     for &(kind, numbers) in steps {
         let [a, b, slot, n] = numbers.map(usize::from);
         let result = step(kind, &live[a % live.len()], &live[b % live.len()], n)?;
+        reads.push(result.read());
         // What it replaces goes back to the pool.
         live[slot % DTYPES.len()] = result;
     }
-    live.iter().map(|tensor| tensor.read().wait()).collect()
+    reads.into_iter().chain(live.iter().map(Tensor::read)).map(Readback::wait).collect()
 }
 
 fn step(kind: u8, x: &Tensor, y: &Tensor, n: usize) -> Result<Tensor> {

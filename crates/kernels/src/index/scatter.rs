@@ -87,7 +87,8 @@ fn scatter_pass(
     if is_large
         && let Some(other) = other.max_by_key(|&other| index.axes[other].stride.unsigned_abs())
     {
-        let half = shape[other] / 2;
+        // The larger half comes first, so that the other can reuse its scratch.
+        let half = shape[other].div_ceil(2);
         return [(0, half), (half, shape[other] - half)].into_iter().try_for_each(
             |(start, len)| {
                 let [index, source, target] =

@@ -131,16 +131,14 @@ mod tests {
     }
 
     #[test]
-    fn aliases_become_their_types() {
-        let entry =
-            "@compute\nfn main(pair: Pair) {\n    // A Pair.\n    let x = Pair(pair.Pair);\n}\n";
-        let linked = super::link(
-            &format!("{entry}alias Pair = array<int64, 2>;\n"),
-            "alias int64 = vec2u;\n",
-        );
+    fn aliases_become_their_types_but_for_fields_and_comments() {
+        let aliases = "alias Pair = array<int64, 2>;\nalias int64 = vec2u;\n";
+        let expanded =
+            super::expand_aliases(&format!("// A Pair.\nPair: Pair = Pair(x.Pair);\n{aliases}"));
+        let code = "// A Pair.\nPair: array<vec2u, 2> = array<vec2u, 2>(x.Pair);\n";
         assert_eq!(
-            linked,
-            entry.replace(" Pair)", " array<vec2u, 2>)").replace("Pair(", "array<vec2u, 2>(")
+            expanded,
+            [code, "alias Pair = array<vec2u, 2>;\nalias int64 = vec2u;\n"].concat()
         );
     }
 }

@@ -52,7 +52,8 @@ pub(crate) const CONFIG: &str = "config.json";
 fn max_text_bytes(name: &str) -> usize {
     match name {
         "tokenizer.json" => 128 << 20,
-        safetensors::SHARDS => 32 << 20,
+        // These list every added token, and every tensor.
+        "tokenizer_config.json" | safetensors::SHARDS => 32 << 20,
         _ => 4 << 20,
     }
 }

@@ -26,8 +26,7 @@ pub(super) fn load(checkpoint: &Checkpoint) -> Result<Parts> {
     let json = |name| checkpoint.optional_json::<Value>(name).map(Option::unwrap_or_default);
     let settings = json(SETTINGS)?;
     let (file, source) = match checkpoint.optional_text(TEMPLATE)? {
-        // Git on Windows checks the file out with CRLF, which would reach the prompt.
-        Some(source) => (TEMPLATE, Some(source.replace("\r\n", "\n"))),
+        Some(source) => (TEMPLATE, Some(source)),
         None => (SETTINGS, default_template(&settings["chat_template"])),
     };
     // Older checkpoints name their special tokens here alone.
