@@ -140,5 +140,9 @@ fn a_mistake_is_an_error_that_leaves_the_device_in_order() -> Result<()> {
     assert_eq!(x.neg()?.to_vec::<f32>()?.len(), 8);
     let on_cpu = message(Tensor::apply(&plain("").into(), &[&x.to_device(&Device::cpu())?]));
     assert!(on_cpu.starts_with("mine is not supported here"), "{on_cpu}");
+    // A recording must find that out before it runs anything.
+    let recording = Device::cpu().record();
+    let tracked = recording.track(&x.to_device(&Device::cpu())?)?;
+    assert_eq!(message(Tensor::apply(&plain("").into(), &[&tracked])), on_cpu);
     Ok(())
 }

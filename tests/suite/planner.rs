@@ -273,3 +273,29 @@ fn sampling_experts_and_a_scan_fit_any_device_at_full_size() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_variant_is_of_the_ops_own_kernel_and_not_of_a_pass_before_it() -> Result<()> {
+    let caps = Caps::preset("nvidia")?;
+    for (name, shape, own) in
+        [("cumsum", [4, 100_000], "reduce/scan_rows"), ("index_add", [64, 64], "index/scatter")]
+    {
+        let op = Entry::named(name)?.op(&[], &shape, DType::F32)?;
+        let call = call_of(&example(&op, &shape, DType::F32)?);
+        let (usual, variants) = (call.plan(&caps)?, call.variants(&caps)?);
+        let other = variants.iter().rfind(|it| it.rejection.is_none()).unwrap();
+        let forced = call.plan_variant(&caps, &other.name)?;
+        let pairs = usual.launches().iter().zip(forced.launches()).filter(|(a, b)| a != b);
+        assert_eq!(Vec::from_iter(pairs.map(|(launch, _)| launch.kernel().name())), [own]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unknown_variant_is_refused_even_where_there_is_no_choice() -> Result<()> {
+    let op = Entry::named("dequantize")?.op(&[], &[4, 64], DType::F32)?;
+    let (call, caps) = (call_of(&example(&op, &[4, 64], DType::F32)?), Caps::baseline());
+    assert_eq!(call.variants(&caps)?, []);
+    assert!(message(call.plan_variant(&caps, "any")).contains("no variant is called any"));
+    Ok(())
+}

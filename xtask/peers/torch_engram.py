@@ -64,7 +64,7 @@ def gate_backward(options: dict[str, str]) -> Function:
 
 def causal_conv(options: dict[str, str]) -> Function:
     """A sum of shifted slices. The compiler would hand `conv1d` to cuDNN, and fuse nothing."""
-    dilation, silu = int(options.get("dilation", 1)), "silu" in options
+    dilation, silu = int(options.get("dilation", 1)), options.get("activation") == "silu"
 
     def call(x: Tensor, weight: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
         tokens, taps = x.shape[1], weight[:, 0].t().contiguous().float()

@@ -5,7 +5,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets -- --deny warnings").run()?;
     cmd!(sh, "cargo clippy --package lanefold --no-default-features -- --deny warnings").run()?;
-    cmd!(sh, "cargo doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings").run()?;
+    api(sh, false)?;
 
     let actionlint = crate::conda::install(sh, "actionlint", "1.7.12")?;
     let actionlint =
@@ -16,4 +16,9 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     cmd!(sh, "{python} -m ruff check").run()?;
     cmd!(sh, "{python} -m ruff format --check").run()?;
     Ok(cmd!(sh, "{python} -m mypy").run()?)
+}
+
+pub(crate) fn api(sh: &Shell, add: bool) -> Result<()> {
+    let (docs, add) = (crate::work_dir(sh, "doc")?, add.then_some("--add"));
+    Ok(cmd!(sh, "cargo run --quiet --package xtask-api -- {docs} {add...}").run()?)
 }

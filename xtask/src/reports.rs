@@ -10,15 +10,16 @@ use serde::Deserialize;
 pub(crate) struct Report {
     pub device: String,
     driver: Option<String>,
+    #[serde(default)]
     pub caps: serde_json::Value,
-    cases: Vec<Case>,
+    results: Vec<Case>,
 }
 
 #[derive(Deserialize)]
 struct Case {
     name: String,
     status: String,
-    reason: Option<String>,
+    error: Option<String>,
 }
 
 /// Cases that a driver's own bug fails.
@@ -101,7 +102,7 @@ impl Report {
         let subject =
             driver.map_or(self.device.clone(), |driver| format!("{}, {driver}", self.device));
         let (mut passed, mut excused, mut faults) = (0, 0, Vec::new());
-        for Case { name, status, reason } in &self.cases {
+        for Case { name, status, error } in &self.results {
             let excuse =
                 expected.iter().find(|it| subject.contains(&it.adapter) && it.cases.contains(name));
             match (status.as_str(), excuse) {
@@ -112,11 +113,11 @@ impl Report {
                 }
                 ("failed", Some(_)) => excused += 1,
                 _ => faults
-                    .push(format!("{name} {status}: {}", reason.as_deref().unwrap_or_default())),
+                    .push(format!("{name} {status}: {}", error.as_deref().unwrap_or_default())),
             }
         }
-        faults.extend(self.cases.is_empty().then(|| "no case ran".into()));
-        let mut summary = format!("{passed} of {} cases pass", self.cases.len());
+        faults.extend(self.results.is_empty().then(|| "no case ran".into()));
+        let mut summary = format!("{passed} of {} cases pass", self.results.len());
         if excused > 0 {
             summary += &format!(", and {excused} fail as expected");
         }
@@ -131,9 +132,9 @@ mod tests {
     use super::*;
 
     fn judge(driver: &str, name: &str, status: &str) -> Verdict {
-        let cases = [json!({ "name": name, "status": status, "reason": "wrong" })];
+        let cases = [json!({ "name": name, "status": status, "error": "wrong" })];
         let report =
-            json!({ "device": "Acme on gl", "driver": driver, "caps": null, "cases": cases });
+            json!({ "device": "Acme on gl", "driver": driver, "caps": null, "results": cases });
         let expected = json!({ "adapter": "gl, 1.0", "cases": ["sum/f32"], "reason": "a bug" });
         from_value::<Report>(report).unwrap().judge(&[from_value(expected).unwrap()])
     }

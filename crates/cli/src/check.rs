@@ -1,20 +1,21 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fmt, thread};
+use std::fmt;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use lanefold::{Device, Gpu};
 use lanefold_conformance::{Case, Outcome, cases, quick_cases};
 use lanefold_kernels::{Call, Caps};
 use pollster::block_on;
 use serde::Serialize;
 
-use crate::report::{Format, progress, table};
+use crate::parallel;
+use crate::report::{Format, Origin, progress, table};
 use crate::target::Target;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Run only the cases whose names contain this
-    filter: Option<String>,
+    /// Run only the cases whose names contain one of these
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
     /// Force every valid variant of each case, not only the one that the planner picks
     #[arg(long)]
     variants: bool,
@@ -25,14 +26,15 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Report {
-    device: String,
-    driver: Option<String>,
-    profile: &'static str,
+    #[serde(flatten)]
+    origin: Origin,
+    #[serde(skip_serializing_if = "Option::is_none")]
     caps: Option<Caps>,
+    quick: bool,
     passed: usize,
     failed: usize,
     unsupported: usize,
-    cases: Vec<Row>,
+    results: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -47,42 +49,43 @@ struct Row {
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Status {
-    Passed { error: f64 },
-    Failed { reason: String },
-    Unsupported { reason: String },
+    Passed { relative_error: f64 },
+    Failed { error: String },
+    Unsupported { error: String },
 }
 
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
-    let filter = args.filter.as_deref().unwrap_or_default();
     let mut cases = if args.quick { quick_cases()? } else { cases()? };
-    cases.retain(|case| case.name().contains(filter));
-    ensure!(
-        !cases.is_empty(),
-        "no case has `{filter}` in its name, which has the form op/what/dtype"
-    );
+    for filter in &args.filters {
+        ensure!(
+            cases.iter().any(|case| case.name().contains(filter)),
+            "no case has `{filter}` in its name, which has the form op/what/dtype"
+        );
+    }
+    if !args.filters.is_empty() {
+        cases.retain(|case| args.filters.iter().any(|filter| case.name().contains(filter)));
+    }
     let device = target.open()?;
 
     let progress = progress(cases.len())?;
-    let rows = in_parallel(&cases, |case| {
+    let rows = parallel::map(&cases, |case| {
         check(case, &device, args.variants).inspect(|_| progress.inc(1))
     })?;
     drop(progress);
 
-    let cases: Vec<_> = rows.into_iter().flatten().collect();
-    let count = |is: fn(&Status) -> bool| cases.iter().filter(|row| is(&row.status)).count();
-    let gpu = device.downcast::<Gpu>();
+    let results = Vec::from_iter(Result::<Vec<_>>::from_iter(rows)?.into_iter().flatten());
+    let count = |is: fn(&Status) -> bool| results.iter().filter(|row| is(&row.status)).count();
     let report = Report {
-        device: device.to_string(),
-        driver: gpu.map(|gpu| gpu.adapter().driver()),
-        profile: target.profile.name(),
-        caps: gpu.map(|gpu| gpu.caps().clone()),
+        origin: Origin::new(&device, target.profile),
+        caps: device.downcast::<Gpu>().map(|gpu| gpu.caps().clone()),
+        quick: args.quick,
         passed: count(|status| matches!(status, Status::Passed { .. })),
         failed: count(|status| matches!(status, Status::Failed { .. })),
         unsupported: count(|status| matches!(status, Status::Unsupported { .. })),
-        cases,
+        results,
     };
     format.print(&report)?;
-    ensure!(report.failed == 0, "{} of {} checks failed", report.failed, report.cases.len());
+    ensure!(report.failed == 0, "{} of {} checks failed", report.failed, report.results.len());
     Ok(())
 }
 
@@ -106,30 +109,12 @@ fn check(case: &Case, device: &Device, every_variant: bool) -> Result<Vec<Row>> 
     Ok(rows)
 }
 
-/// Nearly all the time goes on compiling kernels, which each core can do apart.
-fn in_parallel<T: Send>(cases: &[Case], run: impl Fn(&Case) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claims.map_while(|index| Some((index, run(cases.get(index)?)))).collect::<Vec<_>>()
-    };
-    let joined = thread::scope(|scope| {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().map(|worker| worker.join()).collect::<Result<Vec<_>, _>>()
-    });
-    let mut results: Vec<_> =
-        joined.map_err(|_| anyhow!("a check crashed"))?.into_iter().flatten().collect();
-    results.sort_by_key(|&(index, _)| index);
-    results.into_iter().map(|(_, result)| result).collect()
-}
-
 impl Row {
     fn new(case: &Case, variant: Option<String>, outcome: Outcome) -> Self {
         let status = match outcome {
-            Outcome::Passed(error) => Status::Passed { error },
-            Outcome::Failed(reason) => Status::Failed { reason },
-            Outcome::Unsupported(reason) => Status::Unsupported { reason },
+            Outcome::Passed(relative_error) => Status::Passed { relative_error },
+            Outcome::Failed(error) => Status::Failed { error },
+            Outcome::Unsupported(error) => Status::Unsupported { error },
         };
         Self { name: case.name().into(), variant, status }
     }
@@ -137,19 +122,16 @@ impl Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.cases.iter().map(|Row { name, variant, status }| {
+        let rows = self.results.iter().map(|Row { name, variant, status }| {
             let (verdict, detail) = match status {
-                Status::Passed { error } => ("ok", format!("{error:.1e}")),
-                Status::Failed { reason } => ("FAILED", reason.clone()),
-                Status::Unsupported { reason } => ("unsupported", reason.clone()),
+                Status::Passed { relative_error } => ("ok", format!("{relative_error:.1e}")),
+                Status::Failed { error } => ("FAILED", error.clone()),
+                Status::Unsupported { error } => ("unsupported", error.clone()),
             };
             [verdict.into(), format!("{name} {}", variant.as_deref().unwrap_or_default()), detail]
         });
         writeln!(f, "{}\n", table().add_rows(rows).trim_fmt())?;
-        let Self { device, profile, passed, failed, unsupported, .. } = self;
-        writeln!(
-            f,
-            "{passed} passed, {failed} failed, {unsupported} unsupported on {device} ({profile} profile)"
-        )
+        let Self { origin, passed, failed, unsupported, .. } = self;
+        writeln!(f, "{passed} passed, {failed} failed, {unsupported} unsupported on {origin}")
     }
 }

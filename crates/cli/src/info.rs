@@ -1,19 +1,19 @@
 use std::fmt;
 
 use anyhow::Result;
-use lanefold::{Gpu, GpuOptions};
+use lanefold::{Device, Gpu, GpuOptions};
 use lanefold_kernels::{Caps, Route};
 use lanefold_wgpu::{Adapter, AdapterKind};
 use serde::Serialize;
 
-use crate::report::{Format, table};
+use crate::report::{Format, Origin, table};
 use crate::target::Target;
 
 #[derive(Serialize)]
 struct Report {
-    /// What the other commands would run on.
-    device: String,
-    profile: &'static str,
+    /// What the other commands would run on, unless it does not open.
+    #[serde(flatten)]
+    origin: Option<Origin>,
     adapters: Vec<Entry>,
 }
 
@@ -44,14 +44,15 @@ struct RouteUse {
 }
 
 pub(crate) fn main(target: &Target, format: Format) -> Result<()> {
-    let device = target.open()?;
-    let chosen = device.downcast::<Gpu>();
+    // When it does not open, the list is what a user needs most.
+    let device = target.open();
+    let chosen = device.as_ref().ok().and_then(Device::downcast::<Gpu>);
     let mut adapters = Vec::new();
     for (index, adapter) in pollster::block_on(lanefold_wgpu::adapters()).iter().enumerate() {
         // What an adapter will use is known only once it has opened and checked itself.
         let caps = match chosen.filter(|gpu| gpu.adapter().to_string() == adapter.to_string()) {
             Some(gpu) => Ok(gpu.caps().clone()),
-            None if target.names_an_adapter() => continue,
+            None if device.is_ok() && target.names_an_adapter() => continue,
             None => {
                 let options = GpuOptions::new().adapter(index.to_string()).profile(target.profile);
                 options.untuned().open_blocking().map(|gpu| gpu.caps().clone())
@@ -59,7 +60,11 @@ pub(crate) fn main(target: &Target, format: Format) -> Result<()> {
         };
         adapters.push(Entry::new(index, adapter, caps));
     }
-    format.print(&Report { device: device.to_string(), profile: target.profile.name(), adapters })
+    let origin = device.as_ref().ok().map(|device| Origin::new(device, target.profile));
+    if origin.is_some() || !adapters.is_empty() {
+        format.print(&Report { origin, adapters })?;
+    }
+    Ok(device.map(drop)?)
 }
 
 impl Entry {
@@ -87,7 +92,7 @@ fn routes(caps: &Caps) -> Vec<RouteUse> {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "using {}, with the {} profile", self.device, self.profile)?;
+        self.origin.iter().try_for_each(|origin| writeln!(f, "using {origin}"))?;
         self.adapters.iter().try_for_each(|entry| write!(f, "\n{entry}"))
     }
 }

@@ -6,7 +6,8 @@ use lanefold::safetensors::{self, Reader};
 use lanefold::{Op, Tensor};
 use serde::Serialize;
 
-use crate::report::Format;
+use crate::output::{check_replaceable, is_same_file};
+use crate::report::{Format, Origin};
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -31,7 +32,8 @@ fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
 #[derive(Serialize)]
 struct Report {
     op: &'static str,
-    device: String,
+    #[serde(flatten)]
+    origin: Origin,
     file: String,
     outputs: Vec<Output>,
 }
@@ -49,6 +51,12 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let file = Reader::open(&args.input)?;
     let names = file.names();
     let op = Op::parse(&args.op, &attrs, |input| names.iter().any(|name| name == input))?;
+    if !is_same_file(&args.input, &args.output) {
+        let known = output_names()?;
+        check_replaceable(&args.output, |name| {
+            known.contains(&name) || op.outputs().contains(&name)
+        })?;
+    }
     let device = target.open()?;
 
     let inputs: Result<Vec<_>, _> =
@@ -67,15 +75,26 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     };
     format.print(&Report {
         op: op.name(),
-        device: device.to_string(),
+        origin: Origin::new(&device, target.profile),
         file: args.output.display().to_string(),
         outputs: named().map(describe).collect(),
     })
 }
 
+/// Those of every op, as one file may take the results of several in turn.
+fn output_names() -> Result<Vec<&'static str>> {
+    let mut names = Vec::new();
+    for entry in lanefold_conformance::entries() {
+        let fullest =
+            entry.op(&Vec::from_iter(entry.optional_inputs()), &[1], entry.dtypes()[0])?;
+        names.extend(fullest.outputs().iter());
+    }
+    Ok(names)
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} ran on {}, and wrote {}", self.op, self.device, self.file)?;
+        writeln!(f, "{} ran on {}, and wrote {}", self.op, self.origin, self.file)?;
         self.outputs.iter().try_for_each(|Output { name, dtype, shape }| {
             writeln!(f, "  {name}: {dtype} {shape:?}")
         })

@@ -40,11 +40,6 @@ impl Operand {
         Self { shared: Some(label), ..self }
     }
 
-    /// Computes each element from its row-major index and a standard normal value.
-    pub fn filled(self, fill: fn(usize, f64) -> f64) -> Self {
-        self.holding(Fill::Formula(fill))
-    }
-
     pub(crate) fn holding(self, fill: Fill) -> Self {
         Self { fill, ..self }
     }

@@ -30,6 +30,7 @@ impl Expected {
 
     /// Expects only the first `count` outputs.
     #[must_use]
+    #[doc(hidden)]
     pub fn first_outputs(mut self, count: usize) -> Self {
         self.outputs.truncate(count);
         self

@@ -17,6 +17,7 @@
 mod allowance;
 mod case;
 mod draft;
+mod entry;
 mod expected;
 mod fill;
 mod quick;
@@ -34,6 +35,7 @@ mod join;
 mod map;
 mod matmul;
 mod norm;
+mod quant;
 mod random;
 mod reduce;
 mod rope;
@@ -44,8 +46,9 @@ mod softmax;
 mod sort;
 
 pub use case::{Case, Operand};
+pub use entry::{Entry, entries};
 pub use expected::{Expected, Mismatch};
 pub use fill::normal;
 pub use quick::quick_cases;
-pub use table::{Entry, cases, entries, example};
+pub use table::{cases, example};
 pub use trial::{Outcome, Trial};

@@ -11,7 +11,10 @@ pub(crate) const FAMILY: Family = Family {
     name: "rope",
     ops: &[
         ops("rope", DType::FLOATS).attributes("interleaved=false").optional_inputs("positions"),
-        ops("rope_append", DType::FLOATS).attributes("interleaved=false"),
+        ops("rope_append", DType::FLOATS).attributes("interleaved=false").allowances(|_, _, _| {
+            // Queries and keys are rotated, and values only moved.
+            Ok(vec![Allowance::Rows(Vec::new()), Allowance::Rows(Vec::new()), Allowance::Identical])
+        }),
     ],
     input,
     allowance: |_, _, _| Ok(Allowance::Rows(Vec::new())),

@@ -4,13 +4,9 @@ use lanefold_core::{Array, DType, Desc, Error, Op, Result};
 
 use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
-use crate::{Case, Operand};
-use crate::{
-    attention, causal, conv, engram, experts, hash, index, join, map, matmul, norm, random, reduce,
-    rope, sample, search, sequence, softmax, sort,
-};
+use crate::*;
 
-const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     map::FAMILY,
     reduce::FAMILY,
     index::FAMILY,
@@ -23,6 +19,7 @@ const FAMILIES: &[Family] = &[
     rope::FAMILY,
     sequence::FAMILY,
     matmul::FAMILY,
+    quant::FAMILY,
     attention::FAMILY,
     experts::FAMILY,
     search::FAMILY,
@@ -53,11 +50,11 @@ type Text = &'static str;
 /// Ops that take the same dtypes and options.
 #[derive(Debug)]
 pub(crate) struct Ops {
-    names: Text,
-    dtypes: &'static [DType],
-    attributes: Text,
-    optional_inputs: Text,
-    plainest: fn(&Desc) -> String,
+    pub names: Text,
+    pub dtypes: &'static [DType],
+    pub attributes: Text,
+    pub optional_inputs: Text,
+    pub plainest: fn(&Desc) -> String,
     allowances: Option<Allowances>,
 }
 
@@ -96,85 +93,10 @@ impl Ops {
     }
 }
 
-/// What the suite knows of one op.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    name: Text,
-    family: Text,
-    ops: &'static Ops,
-}
-
-/// An entry for each of [`Op::names`], by family.
-pub fn entries() -> impl Iterator<Item = Entry> {
-    FAMILIES.iter().flat_map(|family| {
-        family.ops.iter().flat_map(|ops| {
-            ops.names.split(' ').map(|name| Entry { name, family: family.name, ops })
-        })
-    })
-}
-
-impl Entry {
-    /// The entry of the op called `name`.
-    pub fn named(name: &str) -> Result<Self> {
-        let found = entries().find(|entry| entry.name == name);
-        found.ok_or_else(|| Error::unknown("op", name, Op::names()))
-    }
-
-    /// The op's name.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// The name of the op's family.
-    pub fn family(&self) -> &'static str {
-        self.family
-    }
-
-    /// The dtypes of the data that it takes, or of its output if it takes none or quantised data.
-    pub fn dtypes(&self) -> &'static [DType] {
-        self.ops.dtypes
-    }
-
-    /// Its attributes, each with its default if it has one.
-    pub fn attributes(&self) -> impl Iterator<Item = (&'static str, Option<&'static str>)> + use<> {
-        self.ops.attributes.split_whitespace().map(split_option)
-    }
-
-    /// The names of its optional inputs.
-    pub fn optional_inputs(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.ops.optional_inputs.split_whitespace()
-    }
-
-    /// The op, for an [`example`] of this shape and dtype.
-    ///
-    /// Each option is an attribute, `axis=0`, or the name of an optional input. A required attribute that
-    /// is left out gets a value that suits the shape.
-    pub fn op(&self, options: &[&str], shape: &[usize], dtype: DType) -> Result<Op> {
-        let plainest = (self.ops.plainest)(&Desc::contiguous(dtype, shape)?);
-        let mut options: Vec<_> = options.iter().copied().map(split_option).collect();
-        for needed in plainest.split_whitespace().map(split_option) {
-            if options.iter().all(|given| given.0 != needed.0) {
-                options.push(needed);
-            }
-        }
-        let attrs: Vec<_> =
-            options.iter().filter_map(|&(name, value)| Some((name, value?))).collect();
-        let op = Op::parse(self.name, &attrs, |input| options.contains(&(input, None)))?;
-        match options.iter().find(|(name, value)| value.is_none() && !op.inputs().contains(name)) {
-            Some((name, _)) => Err(Error::argument(self.name, name, "is not one of its inputs")),
-            None => Ok(op),
-        }
-    }
-}
-
-fn split_option(option: &str) -> (&str, Option<&str>) {
-    option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)))
-}
-
 impl Family {
     pub(crate) fn of(op: &Op) -> Result<&'static Self> {
         // A fused map may have any name.
-        let name = if matches!(op, Op::Map(_)) { "map" } else { Entry::named(op.name())?.family };
+        let name = if matches!(op, Op::Map(_)) { "map" } else { Entry::named(op.name())?.family() };
         let found = FAMILIES.iter().find(|family| family.name == name);
         found.ok_or_else(|| Error::unsupported(op.name(), "the suite does not know it"))
     }
@@ -191,7 +113,7 @@ pub(crate) fn allowances(op: &Op, inputs: &[Array], outputs: &[Array]) -> Result
     let allowance = |(index, output): (usize, &Array)| {
         if !output.dtype().is_float() || output.bytes().is_empty() {
             Ok(Allowance::Identical)
-        } else if index == 0 || matches!(op, Op::RopeAppend(_)) {
+        } else if index == 0 {
             (family.allowance)(op, inputs, output)
         } else {
             Ok(Allowance::Elements(Vec::new()))

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use lanefold_core::{Array, Backend, Desc, Error, Op, Result, View};
+use lanefold_core::{Array, Backend, Command, Desc, Error, Op, Result, View};
 
 use crate::{Case, Expected};
 
@@ -53,9 +53,24 @@ impl<'a> Trial<'a> {
         Ok(Self { case, before, expected })
     }
 
-    /// Runs the case on `backend`.
+    /// Runs the case on `backend`, whose [`supports`](Backend::supports) must foretell whether it declines.
     pub async fn run(&self, backend: &dyn Backend) -> Outcome {
-        self.run_with(backend, |op, inputs, outputs| backend.run(op, inputs, outputs)).await
+        self.run_with(backend, |op, inputs, outputs| {
+            let ran = backend.run(op, inputs, outputs);
+            // `supports` speaks only of operands that each have a buffer.
+            if self.before.len() == inputs.len() + outputs.len() {
+                let [inputs, outputs] = Command::new(op, inputs, outputs).descs();
+                let foretold = backend.supports(op, &inputs, &outputs);
+                let declines = |it: &Result<()>| matches!(it, Err(Error::Unsupported { .. }));
+                if declines(&ran) != declines(&foretold) {
+                    return Err(Error::Device(format!(
+                        "`supports` gave {foretold:?}, and `run` {ran:?}"
+                    )));
+                }
+            }
+            ran
+        })
+        .await
     }
 
     /// Runs the case with `run` in place of [`Backend::run`], to force a variant for instance.

@@ -100,3 +100,17 @@ fn only_fast_may_round_its_operands() -> Result<()> {
     assert!(!passes_rounded("matmul", &[9, 24], "precision=fast", DType::BF16)?);
     Ok(())
 }
+
+#[test]
+fn a_value_that_rope_append_only_moves_must_be_exact() -> Result<()> {
+    let shape = [1, 1, 3, 64];
+    let op = Entry::named("rope_append")?.op(&[], &shape, DType::F32)?;
+    let case = example(&op, &shape, DType::F32)?;
+    let inputs = case.inputs().iter().zip(1..).map(|(input, seed)| input.data(seed));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let mut outputs = evaluate(&op, &inputs)?;
+    let nudged = outputs[2].to_f64().into_iter().map(|value| value * (1.0 + 1e-6));
+    outputs[2] = Array::from_values(DType::F32, outputs[2].shape(), nudged)?;
+    assert!(Expected::new(&op, &inputs)?.compare(&outputs).is_err());
+    Ok(())
+}

@@ -7,13 +7,14 @@ use lanefold_core::{DType, Op, Result};
 
 /// A shape that the op takes, and that is short enough for an `arange` of bools.
 fn shape_for(entry: &Entry) -> &'static [usize] {
-    match entry.name() {
-        "rope" | "attention" | "engram_gate" | "engram_gate_backward" => &[1, 1, 1, 2],
-        "rope_append" => &[1, 1, 3, 2],
-        "pool_first" | "pool_mean" | "pack" | "causal_conv" => &[1, 1, 2],
-        _ if entry.family() == "conv" => &[1, 1, 2],
-        _ => &[1, 2],
-    }
+    let dtype = entry.dtypes()[0];
+    let takes = |shape: &&[usize]| {
+        entry.op(&[], shape, dtype).and_then(|op| example(&op, shape, dtype)).is_ok()
+    };
+    [&[1, 2][..], &[1, 1, 2], &[1, 1, 1, 2], &[1, 1, 3, 2]]
+        .into_iter()
+        .find(takes)
+        .unwrap_or_else(|| panic!("{}", entry.name()))
 }
 
 #[test]

@@ -59,6 +59,7 @@ impl Buffer {
     }
 
     /// How many handles name this memory, counting this one and those in views.
+    #[doc(hidden)]
     pub fn handles(&self) -> usize {
         Arc::strong_count(&self.payload)
     }

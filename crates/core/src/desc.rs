@@ -42,6 +42,7 @@ impl Desc {
     }
 
     /// Fails unless `bytes` is as long as [`Desc::byte_span`].
+    #[doc(hidden)]
     pub fn check_span(&self, bytes: &[u8]) -> Result<()> {
         let span = self.byte_span();
         let (dtype, shape, needed, got) =

@@ -81,6 +81,7 @@ impl Error {
     }
 
     /// An [`Error::Invalid`] for a name that is none of the `known` ones.
+    #[doc(hidden)]
     pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item: Display>) -> Self {
         let known: Vec<_> = known.into_iter().map(|name| name.to_string()).collect();
         Self::Invalid(format!("unknown {kind} `{name}`; expected one of: {}", known.join(", ")))

@@ -31,15 +31,15 @@ impl Quant {
     pub const ALL: &[Self] =
         &[Self::Q8_0, Self::Q4_0, Self::Q5_0, Self::Q4_K, Self::Q6_K, Self::Mxfp4, Self::Mxfp8];
 
-    const fn describe(self) -> (&'static str, usize, usize) {
+    const fn describe(self) -> (&'static str, usize, usize, &'static [usize]) {
         match self {
-            Self::Q8_0 => ("q8_0", 32, 34),
-            Self::Q4_0 => ("q4_0", 32, 18),
-            Self::Q5_0 => ("q5_0", 32, 22),
-            Self::Q4_K => ("q4_k", 256, 144),
-            Self::Q6_K => ("q6_k", 256, 210),
-            Self::Mxfp4 => ("mxfp4", 32, 16),
-            Self::Mxfp8 => ("mxfp8", 32, 32),
+            Self::Q8_0 => ("q8_0", 32, 34, &[0]),
+            Self::Q4_0 => ("q4_0", 32, 18, &[0]),
+            Self::Q5_0 => ("q5_0", 32, 22, &[0]),
+            Self::Q4_K => ("q4_k", 256, 144, &[0, 2]),
+            Self::Q6_K => ("q6_k", 256, 210, &[208]),
+            Self::Mxfp4 => ("mxfp4", 32, 16, &[]),
+            Self::Mxfp8 => ("mxfp8", 32, 32, &[]),
         }
     }
 
@@ -58,9 +58,15 @@ impl Quant {
         self.describe().2
     }
 
+    /// Where a block has its f16 scales. All its other bytes may hold anything.
+    #[doc(hidden)]
+    pub const fn scale_offsets(self) -> &'static [usize] {
+        self.describe().3
+    }
+
     /// Whether a second tensor holds a byte of scale for each block.
     pub const fn has_scales(self) -> bool {
-        matches!(self, Self::Mxfp4 | Self::Mxfp8)
+        self.scale_offsets().is_empty()
     }
 }
 

@@ -68,7 +68,8 @@ impl Backend for Cpu {
     }
 
     fn supports(&self, op: &Op, inputs: &[Desc], outputs: &[Desc]) -> Result<()> {
-        op.check(inputs, outputs)
+        op.check(inputs, outputs)?;
+        if matches!(op, Op::Custom(_)) { Err(crate::unknown(op)) } else { Ok(()) }
     }
 
     fn run(&self, op: &Op, inputs: &[View], outputs: &[View]) -> Result<()> {

@@ -77,7 +77,11 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Conv(conv) => conv::conv(conv, inputs, output),
         Op::Pooling(pooling) => conv::pool(pooling, &inputs[0], output),
         Op::Resize(resize) => conv::resize(resize, &inputs[0], output),
-        _ => Err(Error::unsupported(op.name(), "the CPU back end does not know it")),
+        _ => Err(unknown(op)),
     };
     Ok(vec![result?])
+}
+
+fn unknown(op: &Op) -> Error {
+    Error::unsupported(op.name(), "the CPU back end does not know it")
 }

@@ -1,11 +1,7 @@
 use lanefold_core::{Desc, Op, Result, View};
 
 use crate::planner::{Operand, Pick, Planner};
-use crate::{Caps, Fault, Plan, Source};
-use crate::{
-    attention, causal, conv, custom, engram, experts, hash, index, join, map, matmul, norm, quant,
-    random, reduce, rope, sample, search, sequence, softmax, sort,
-};
+use crate::*;
 
 /// An op with the layouts of its operands, and which of them share a buffer.
 ///
@@ -91,6 +87,7 @@ impl Call {
             ..Operand::new(name, desc, Source::Operand(*buffer))
         });
         plan_op(&mut planner, op, operands.collect())?;
+        planner.check_picked()?;
 
         let mut plan = planner.finish();
         let mut windows = plan.launches.iter().flat_map(|launch| launch.windows());

@@ -52,7 +52,7 @@ struct Slide {
 }
 
 impl Spec for Slide {
-    const TEMPLATE: &str = "engram/conv";
+    const TEMPLATE: &str = "causal/conv";
 }
 
 #[derive(Clone)]

@@ -19,7 +19,7 @@ struct Hash {
 }
 
 impl Spec for Hash {
-    const TEMPLATE: &str = "engram/hash";
+    const TEMPLATE: &str = "hash/ngrams";
 }
 
 pub(crate) fn plan(

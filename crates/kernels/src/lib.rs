@@ -42,6 +42,7 @@ mod random;
 mod reduce;
 mod rope;
 mod rows;
+#[doc(hidden)]
 pub mod runtime;
 mod sample;
 mod search;
@@ -55,4 +56,5 @@ pub use caps::{Caps, Profile, SubgroupSizes};
 pub use fault::Fault;
 pub use kernel::Kernel;
 pub use plan::{BUFFER_PADDING, Launch, MAX_PARAM_BYTES, Plan, Source, Window};
+#[doc(hidden)]
 pub use rows::Route;

@@ -69,6 +69,7 @@ impl Launch {
     }
 
     /// Bytes that the lanes load and store, with heavy arithmetic counted as more: the measure by which work in a submit is bounded.
+    #[doc(hidden)]
     pub fn traffic(&self) -> u64 {
         self.traffic
     }

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use crate::index::describe_window;
 use crate::kernel::Spec;
-use crate::map::copy;
 use crate::planner::{Axis, Operand, Planner};
 use crate::rows::{Addressing, Fold};
 
@@ -58,12 +57,7 @@ pub(crate) fn with_whole_rows(planner: &mut Planner<'_>, weights: &Operand) -> R
     if weights.inner().stride == 1 {
         return Ok(weights.clone());
     }
-    let scratch = planner.temporary(weights.dtype, &weights.shape())?;
-    copy(planner, weights, &scratch).map(|()| Operand {
-        name: weights.name,
-        label: weights.label,
-        ..scratch
-    })
+    planner.copied(weights, weights.dtype)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]

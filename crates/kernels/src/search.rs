@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::Caps;
 use crate::kernel::Spec;
-use crate::map::{copy, fill};
-use crate::planner::{Axis, Operand, Planner, Verdict, require};
+use crate::map::fill;
+use crate::planner::{Axis, Operand, Planner, Verdict, require, require_workgroup};
 use crate::rows::Addressing;
 
 /// Queries that share one reading of the codes. With more, the look-ups alone would set the pace.
@@ -111,19 +111,13 @@ fn in_groups(planner: &mut Planner<'_>, operand: &Operand) -> Result<Operand> {
     {
         return Ok(direct);
     }
-    contiguous(planner, operand).map(grouped)
+    planner.copied(operand, operand.dtype).map(grouped)
 }
 
 /// The table, with each query's entries evenly spaced and near enough to bind.
 fn in_rows(planner: &mut Planner<'_>, table: &Operand) -> Result<Operand> {
     let is_dense = table.inner().stride == 1 && table.axes[1].continues(table.inner());
-    if is_dense { Ok(table.clone()) } else { contiguous(planner, table) }
-}
-
-fn contiguous(planner: &mut Planner<'_>, operand: &Operand) -> Result<Operand> {
-    let scratch = planner.temporary(operand.dtype, &operand.shape())?;
-    copy(planner, operand, &scratch)?;
-    Ok(Operand { name: operand.name, label: operand.label, ..scratch })
+    if is_dense { Ok(table.clone()) } else { planner.copied(table, table.dtype) }
 }
 
 /// `tables` is how many tables of one pair a group has, over all the queries of a launch.
@@ -133,10 +127,8 @@ fn tilings(caps: &Caps, vectors: usize, groups: usize, tables: usize) -> Vec<(Ti
         let room = (kib << 10) / group_bytes;
         let burst = (1..=most.min(room)).rfind(|&it| groups.is_multiple_of(it)).unwrap_or(1);
         let slice = (room / burst * burst).clamp(burst, groups);
-        let fits = slice * group_bytes <= caps.workgroup_bytes as usize;
         let verdict = require(groups <= MAX_GROUPS, "a vector has too many pairs")
-            .and(require(workgroup <= caps.workgroup_lanes, "a workgroup has too few lanes"))
-            .and(require(fits, "a workgroup has too little memory"));
+            .and(require_workgroup(caps, workgroup as usize, slice * group_bytes));
         let tiling = Tiling { workgroup, vectors: each, burst, slice };
         if !all.contains(&(tiling, verdict)) {
             all.push((tiling, verdict));

@@ -14,6 +14,7 @@ impl Call {
     ///
     /// Sizes that a model fixes are exact. Those that change from call to call are rounded up to a
     /// power of two.
+    #[doc(hidden)]
     pub fn tuning_key(&self) -> Option<String> {
         let descs: Vec<_> = self.operands.iter().map(|&(desc, _)| desc).collect();
         let (op, (inputs, outputs)) = (&self.op, descs.split_at(self.input_count));

@@ -1,11 +1,10 @@
 //! The one device that every session in a process shares, so that a value on it can go from one to another.
 
 use std::cell::Cell;
-use std::env;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lanefold::{Device, Error, GpuOptions, Readback, Result};
+use lanefold::{Device, Error, Readback, Result};
 
 use crate::space::Space;
 
@@ -27,24 +26,11 @@ thread_local! {
 /// It is never closed, as a host may release the plug-in at exit, after the driver has gone.
 pub(crate) fn engine() -> Result<&'static Engine> {
     static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
-        let device = open()?;
+        let device = Device::from_env()?;
         let [failures, queued, finished] = [0; 3].map(AtomicU64::new);
         Ok(Engine { space: Space::new(device.clone()), device, failures, queued, finished })
     });
     ENGINE.as_ref().map_err(Error::clone)
-}
-
-fn open() -> Result<Device> {
-    let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let mut options = GpuOptions::new();
-    if let Some(profile) = setting("LANEFOLD_PROFILE") {
-        options = options.profile(profile.parse()?);
-    }
-    match setting("LANEFOLD_DEVICE").as_deref() {
-        Some("cpu") => Ok(Device::cpu()),
-        Some("gpu") | None => options.open_blocking().map(Device::new),
-        Some(adapter) => options.adapter(adapter).open_blocking().map(Device::new),
-    }
 }
 
 impl Engine {

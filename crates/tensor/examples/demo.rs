@@ -2,33 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use lanefold::op::EngramGate;
-use lanefold::{Array, DType, Device, GpuOptions, Tensor};
+use lanefold::{AdapterKind, Array, DType, Device, Gpu, Tensor};
 use lanefold_conformance::{Expected, normal};
 use lanefold_kernels::Call;
-use lanefold_wgpu::AdapterKind;
 
 const STREAMS: usize = 4;
 const WIDTH: usize = 5120;
 
 fn main() -> Result<()> {
-    let mut options = GpuOptions::new();
-    if let Ok(adapter) = std::env::var("LANEFOLD_DEVICE")
-        && adapter != "gpu"
-    {
-        anyhow::ensure!(
-            adapter != "cpu",
-            "the demo compares a GPU with the CPU; unset LANEFOLD_DEVICE"
-        );
-        options = options.adapter(adapter);
-    }
-    if let Ok(profile) = std::env::var("LANEFOLD_PROFILE") {
-        options = options.profile(profile.parse()?);
-    }
-    let gpu = options.open_blocking()?;
+    let device = Device::from_env()?;
+    let gpu = device.downcast::<Gpu>();
+    let gpu = gpu.context("the demo compares a GPU with the CPU; unset LANEFOLD_DEVICE")?;
     let (caps, software) = (gpu.caps().clone(), gpu.adapter().kind() == AdapterKind::Software);
-    let device = Device::new(gpu);
     let tokens = if software { 64 } else { 2048 };
     println!("adapter         {device}");
     println!("op              engram_gate, {tokens} tokens x {STREAMS} streams x {WIDTH}, in bf16");

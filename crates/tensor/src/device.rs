@@ -36,6 +36,24 @@ impl Device {
         crate::GpuOptions::new().open_blocking().map(Self::new)
     }
 
+    /// Opens what `LANEFOLD_DEVICE` and `LANEFOLD_PROFILE` say, or else the best GPU.
+    ///
+    /// The device is `gpu`, `cpu`, or an [adapter](crate::GpuOptions::adapter). Nothing else here reads them.
+    #[cfg(all(feature = "gpu", not(target_family = "wasm")))]
+    pub fn from_env() -> Result<Self> {
+        let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let mut options = crate::GpuOptions::new();
+        if let Some(profile) = setting("LANEFOLD_PROFILE") {
+            options = options.profile(profile.parse()?);
+        }
+        match setting("LANEFOLD_DEVICE").filter(|name| !name.eq_ignore_ascii_case("gpu")) {
+            Some(name) if name.eq_ignore_ascii_case("cpu") => return Ok(Self::cpu()),
+            Some(adapter) => options = options.adapter(adapter),
+            None => {}
+        }
+        options.open_blocking().map(Self::new)
+    }
+
     /// The back end. That of a [`Recording`]'s handle records what it is asked to run.
     pub fn backend(&self) -> &dyn Backend {
         self.recorder().map_or(&*self.backend, |recorder| &**recorder)

@@ -11,7 +11,7 @@ use crate::{Result, Tensor};
 /// let multipliers = Tensor::from_slice(&device, &[2], &[5_i64, 7])?;
 /// let sizes = Tensor::from_slice(&device, &[1], &[11_i64])?;
 ///
-/// let hash = ids.ngram_hash(&multipliers, &sizes, NgramHash::new(2, 1));
+/// let hash = ids.ngram_hash_builder(&multipliers, &sizes, NgramHash::new(2, 1));
 /// let (hashes, present) = hash.run()?;
 /// assert_eq!(hashes.to_vec::<i64>()?, [3 * 5 % 11, ((4 * 5) ^ (3 * 7)) % 11]);
 /// let (hashes, _) = hash.past_ids(&present).run()?;
@@ -20,7 +20,7 @@ use crate::{Result, Tensor};
 /// ```
 impl Tensor {
     /// Starts to hash the n-grams of these ids. [`NgramHash`] gives the formula and the shapes.
-    pub fn ngram_hash<'a>(
+    pub fn ngram_hash_builder<'a>(
         &'a self,
         multipliers: &'a Self,
         vocab_sizes: &'a Self,
@@ -30,7 +30,7 @@ impl Tensor {
     }
 }
 
-/// A hash that is yet to run, from [`Tensor::ngram_hash`].
+/// A hash that is yet to run, from [`Tensor::ngram_hash_builder`].
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until `run` or `run_into`"]
 pub struct NgramHashBuilder<'a> {

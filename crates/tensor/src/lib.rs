@@ -39,7 +39,7 @@ mod random;
 mod record;
 mod reduce;
 mod rope;
-#[cfg(all(feature = "safetensors", not(target_family = "wasm")))]
+#[cfg(feature = "safetensors")]
 pub mod safetensors;
 mod sample;
 mod search;
@@ -64,13 +64,16 @@ pub use lanefold_core::{
     op,
 };
 #[cfg(feature = "gpu")]
-pub use lanefold_wgpu::{Gpu, GpuOptions, Profile, interop};
+pub use lanefold_wgpu::{
+    Adapter, AdapterKind, CacheStats, Caps, Gpu, GpuOptions, Profile, Stats, Timing, adapters,
+    interop,
+};
 pub use map::Operand;
 pub use matmul::{MatmulBuilder, Weight};
 pub use quant::QTensor;
 pub use record::{Program, Recording};
 pub use tensor::Tensor;
-pub use views::Indexer;
+pub use views::{IndexRange, Indexer};
 
 // Cargo knows where the README is, in the workspace and in a package alike.
 #[cfg(all(doctest, feature = "gpu"))]

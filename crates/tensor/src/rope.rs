@@ -53,7 +53,7 @@ impl Tensor {
     ///
     /// `lengths` counts these tokens too, as the attention that follows does. It is read on the device, so
     /// a recorded step can move along the cache.
-    pub fn rope_append(
+    pub fn rope_append_into(
         &self,
         cos: &Self,
         sin: &Self,

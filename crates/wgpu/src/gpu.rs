@@ -106,6 +106,7 @@ impl Gpu {
     }
 
     /// The variant that [`Backend::run`] takes for a call: a tuned one, or else the planner's first.
+    #[doc(hidden)]
     pub fn variant_of(&self, call: &Call) -> Result<String> {
         Ok(self.plan(call.clone(), None)?.plan.variant().into())
     }
@@ -133,6 +134,7 @@ impl Gpu {
     }
 
     /// Copies all of `src` to `dst`, another buffer of the same length.
+    #[doc(hidden)]
     pub fn copy(&self, src: &Buffer, dst: &Buffer) -> Result<()> {
         if src.len() != dst.len() || src.is(dst) {
             let problem =

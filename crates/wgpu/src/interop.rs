@@ -72,8 +72,7 @@ pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer) -> Result<Buffer> {
 /// The memory behind `buffer`, with no copy. It submits the work that is queued, as [`flush`] does.
 ///
 /// The result may be longer than `buffer`, and unless you wrapped it, has the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
-/// Lanefold will
-/// never reuse it for another tensor. For other usages, make the buffer yourself and [`wrap`] it.
+/// Lanefold will never reuse it for another tensor. For other usages, make the buffer yourself and [`wrap`] it.
 pub fn export(gpu: &Gpu, buffer: &Buffer) -> Result<wgpu::Buffer> {
     let block = gpu.block(buffer)?;
     gpu.memory.lend(block);

@@ -53,6 +53,7 @@ impl GpuOptions {
     /// Plans for any subgroup size from 4 to 128, whatever the driver reports.
     ///
     /// It is for a driver that misreports, and for testing the kernels that Metal and browsers get.
+    #[doc(hidden)]
     pub fn distrust_subgroup_size(self) -> Self {
         Self { distrust_subgroup_size: true, ..self }
     }

@@ -12,8 +12,8 @@ export async function suite({ session, device, caps }, { say, show }, button) {
     suite.free();
   }
   const faults = cases.filter(({ status }) => status !== "passed");
-  const items = faults.map(({ name, status, reason }) => html("li", {}, `${name} ${status}: ${reason}`));
-  const report = { device, driver: navigator.userAgent, profile: "native", caps, cases };
+  const items = faults.map(({ name, status, error }) => html("li", {}, `${name} ${status}: ${error}`));
+  const report = { version: 1, device, driver: navigator.userAgent, profile: "native", caps, results: cases };
   show(html("ul", { class: "failed" }, ...items), download("Save the report", "report.json", report));
   say(`${cases.length - faults.length} of ${cases.length} cases passed.`);
 }

@@ -30,9 +30,9 @@ impl Suite {
     pub async fn check(&self, index: usize) -> Result<String> {
         let case = self.cases.get(index).ok_or_else(|| JsError::new("there is no such case"))?;
         let mut row = match case.prepare()?.run(self.device.backend()).await {
-            Outcome::Passed(error) => json!({ "status": "passed", "error": error }),
-            Outcome::Failed(reason) => json!({ "status": "failed", "reason": reason }),
-            Outcome::Unsupported(reason) => json!({ "status": "unsupported", "reason": reason }),
+            Outcome::Passed(error) => json!({ "status": "passed", "relative_error": error }),
+            Outcome::Failed(reason) => json!({ "status": "failed", "error": reason }),
+            Outcome::Unsupported(reason) => json!({ "status": "unsupported", "error": reason }),
         };
         row["name"] = case.name().into();
         Ok(row.to_string())

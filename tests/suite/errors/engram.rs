@@ -15,9 +15,10 @@ fn a_bad_operand_or_attribute_is_named() -> Result<()> {
         let (key, value, scale) = (ones(&[1, 2, 3, 4]), ones(&[1, 2, 4]), ones(&[3, 4]));
         let gate = key.engram_gate_builder(&key, &value, &scale, &scale, EngramGate::new());
         let (ids, three, four, op) = (ints(&[1, 5]), ints(&[3]), ints(&[4]), NgramHash::new(3, 2));
-        let hash = |multipliers, sizes, op| message(ids.ngram_hash(multipliers, sizes, op).run());
+        let hash =
+            |multipliers, sizes, op| message(ids.ngram_hash_builder(multipliers, sizes, op).run());
         let (plain, weight, conv) =
-            (ids.ngram_hash(&three, &four, op), ones(&[4, 1, 3]), CausalConv::new());
+            (ids.ngram_hash_builder(&three, &four, op), ones(&[4, 1, 3]), CausalConv::new());
         #[rustfmt::skip]
         let refusals = [
             (message(gate.mask(&ones(&[1, 2])).run()), "engram_gate: mask has dtype f32, expected bool"),

@@ -23,7 +23,9 @@ fn each_bad_call(
     for size in [0, -5, i64::MIN] {
         let (ids, sizes) = (matrix(device, &[[3_i64, 4]]), vector(device, &[7, size]));
         check(
-            ids.ngram_hash(&ids.i(0)?, &sizes, NgramHash::new(2, 2)).run().map(|both| both.0),
+            ids.ngram_hash_builder(&ids.i(0)?, &sizes, NgramHash::new(2, 2))
+                .run()
+                .map(|both| both.0),
             "ngram_hash: vocab_sizes holds a head size of zero or less",
         )?;
     }

@@ -29,6 +29,7 @@ pub(crate) const CALLS: &[Call] = &[
     ("rope", "", &[7, 4, 4, 64]),
     ("pool_mean", "mask", &[7, 16, 64]),
     ("matmul", "bias", &[7, 128]),
+    ("dequantize", "format=q4_0", &[7, 1024]),
     ("attention", "causal=true", &[7, 8, 4, 32]),
     ("accumulate", "", &[7, 256]),
     ("polar_scan", "", &[1, 7, 64]),

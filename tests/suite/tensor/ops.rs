@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use anyhow::Result;
-use lanefold::op::{Concat, Pairing, Softmax};
+use lanefold::op::{CausalConv, Concat, Conv, Pairing, Precision, Softmax, Window};
 use lanefold::{DType, Device, Tensor};
 
 use super::check::*;
@@ -172,5 +172,27 @@ fn sequences_pool_pack_and_unpack() -> Result<()> {
         assert_close(batch.pool_mean(&matrix(device, &[[0, 0], [0, 1]])), [0, 4])?;
         assert_values(batch.pack(&offsets, 3), [1, 3, 4])?;
         assert_values(batch.pack(&offsets, 3)?.unpack(&offsets, 3), [1, 0, 0, 3, 4, 0])
+    })
+}
+
+#[test]
+fn a_causal_convolution_can_keep_its_state_in_place() -> Result<()> {
+    on_every_device(|device| {
+        let weight = Tensor::from_slice(device, &[1, 1, 2], &[10.0, 1.0])?;
+        let x = Tensor::from_slice(device, &[1, 3, 1], &[1.0, 2.0, 3.0])?;
+        let state = Tensor::from_slice(device, &[1, 1, 1], &[5.0])?;
+        x.causal_conv_into(&weight, None, &state, CausalConv::new(), &x, &state)?;
+        assert_values(Ok(x), [51, 12, 23])?;
+        assert_values(Ok(state), [3])
+    })
+}
+
+#[test]
+fn an_exact_convolution_keeps_what_f16_cannot_hold() -> Result<()> {
+    on_every_device(|device| {
+        let image = Tensor::full(device, DType::F32, &[1, 32, 16], 2049)?;
+        let weight = Tensor::ones(device, DType::F16, &[16, 1, 16])?;
+        let exact = Conv::new(Window::new()).with_precision(Precision::Exact);
+        assert_values(image.conv(&weight, None, exact), [16 * 2049; 32 * 16])
     })
 }

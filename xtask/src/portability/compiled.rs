@@ -28,7 +28,7 @@ pub(super) fn macos(run: &Run<'_>) -> Result<Verdict> {
 fn check(run: &Run<'_>, target: &str) -> Result<Verdict> {
     // The hub's client is most of the work, and has C code, which nothing here can compile for these.
     let packages =
-        ["--workspace", "--exclude", "xtask-bindgen", "--no-default-features", "--all-targets"];
+        ["--workspace", "--exclude", "xtask-*", "--no-default-features", "--all-targets"];
     toolchain::cargo(run.sh, "check", target, RIG)?.args(packages).run()?;
     Ok(Verdict {
         subject: target.into(),

@@ -66,8 +66,9 @@ pub(super) fn workload(shape: &Shape) -> Result<Workload> {
         let offsets = (0..=batch).map(|sequence| (sequence * tokens) as i64).collect();
         inputs.push(Input::new(Data::Listed(offsets), DType::I32, &[batch + 1])?);
     }
-    let mut op = *options(&Op::parse("attention", &shape.attrs(&["precision"]), |_| false)?)?;
-    (op.causal, op.window) = (shape.option("causal").is_some(), shape.count("window")?);
+    let mut op =
+        *options(&Op::parse("attention", &shape.attrs(&["precision", "window"]), |_| false)?)?;
+    op.causal = shape.option("causal").is_some();
     (op.mask, op.lengths, op.offsets) = (unmasked.is_some(), cache.is_some(), is_ragged);
 
     let workload = Workload::new("attention", op.into(), &inputs, Check::Parts(part))?;

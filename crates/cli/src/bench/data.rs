@@ -48,7 +48,10 @@ impl Data {
                 let mut bytes: Vec<_> = words().flat_map(u32::to_le_bytes).take(len).collect();
                 for block in bytes.chunks_exact_mut(format.block_bytes()) {
                     // The upper byte of an f16 from 2⁻⁸ to 2⁻⁷.
-                    scales(format).iter().for_each(|at| block[at + 1] = 0x1c | block[at + 1] & 3);
+                    format
+                        .scale_offsets()
+                        .iter()
+                        .for_each(|at| block[at + 1] = 0x1c | block[at + 1] & 3);
                 }
                 if format == Quant::Mxfp8 {
                     // Its one magnitude that is NaN has every bit set.
@@ -80,16 +83,6 @@ impl Data {
 /// The middle bits of a random float's fraction are uniform.
 fn words() -> impl Iterator<Item = u32> {
     NORMALS.iter().map(|value| (value.to_bits() >> 8) as u32)
-}
-
-/// The offset of each f16 in a block.
-fn scales(format: Quant) -> &'static [usize] {
-    match format {
-        Quant::Q4_K => &[0, 2],
-        Quant::Q6_K => &[208],
-        _ if format.has_scales() => &[],
-        _ => &[0],
-    }
 }
 
 /// The contents of one buffer: a tile, repeated from some element of it.

@@ -1,6 +1,6 @@
 //! Benchmarks of the ops of an Engram layer.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use lanefold::op::{CausalConv, EngramGate, EngramGateBackward, GateZero, NgramHash};
 use lanefold::{DType, Op};
 
@@ -46,7 +46,7 @@ pub(super) fn all(shrink: usize) -> Result<Vec<Workload>> {
         ("engram_gate", "x4x5120/bf16/residual/normed"),
         ("engram_gate_backward", "x4x5120/bf16"),
         ("engram_gate_backward", "x4x5120/bf16/residual"),
-        ("causal_conv", "x20480/bf16/dilation=3/silu"),
+        ("causal_conv", "x20480/bf16/dilation=3/activation=silu"),
         ("ngram_hash", "/i64"),
     ];
     workloads.extend(layer.map(|(what, rest)| named(what, 8192, rest.into())));
@@ -87,10 +87,12 @@ fn gate(shape: &Shape, backward: bool) -> Result<Workload> {
 }
 
 fn conv(shape: &Shape) -> Result<Workload> {
-    shape.allow(&["dilation=", "silu"])?;
+    shape.allow(&["dilation=", "activation="])?;
     let sizes @ [batch, _, channels] = shape.sizes(["batch", "tokens", "channels"])?;
     let mut conv = CausalConv::new().with_dilation(shape.count("dilation")?.unwrap_or(1));
-    (conv.silu, conv.past_state) = (shape.option("silu").is_some(), true);
+    let activation = shape.option("activation");
+    ensure!(activation.is_none_or(|it| it == "silu"), "the only activation is `silu`");
+    (conv.silu, conv.past_state) = (activation.is_some(), true);
     let inputs = [
         Input::normal(shape.dtype, &sizes)?.sliced_along(2),
         Input::normal(shape.dtype, &[channels, 1, TAPS])?.sliced_along(0),

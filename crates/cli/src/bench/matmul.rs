@@ -16,13 +16,9 @@ const AXES: [&str; 3] = ["M", "N", "K"];
 const ROWS: usize = 8;
 const COLUMNS: usize = 48;
 
-fn format(shape: &Shape) -> Option<Quant> {
-    shape.option("weight")?.parse().ok()
-}
-
 pub(super) fn shrink(shape: &mut Shape, cut: impl Fn(usize) -> usize) -> Result<()> {
     let [m, n, k] = shape.sizes(AXES)?.map(cut);
-    shape.sizes = vec![m, n, k.next_multiple_of(format(shape).map_or(1, Quant::block_len))];
+    shape.sizes = vec![m, n, k.next_multiple_of(shape.format().map_or(1, Quant::block_len))];
     Ok(())
 }
 
@@ -32,7 +28,7 @@ pub(super) fn workload(shape: &Shape) -> Result<Workload> {
     let (mut inputs, mut attrs) =
         (vec![Input::normal(shape.dtype, &[m, k])?], shape.attrs(&["activation", "precision"]));
     inputs.extend(weights(shape, n, k)?);
-    attrs.extend(format(shape).map(|format| ("format", format.name())));
+    attrs.extend(shape.format().map(|format| ("format", format.name())));
     let bias = shape.option("bias").is_some();
     if bias {
         inputs.push(Input::normal(shape.dtype, &[n])?);
@@ -45,18 +41,9 @@ pub(super) fn workload(shape: &Shape) -> Result<Workload> {
 /// `other`, and any `scales`.
 fn weights(shape: &Shape, n: usize, k: usize) -> Result<Vec<Input>> {
     let row_major = shape.option("kn").is_some();
-    if let Some(format) = format(shape) {
-        let (len, bytes) = (format.block_len(), format.block_bytes());
+    if let Some(format) = shape.format() {
         ensure!(!row_major, "a quantised weight is always stored as N x K, so it cannot be `kn`");
-        ensure!(
-            k.is_multiple_of(len),
-            "K is {k}, which is no whole number of {format} blocks of {len}"
-        );
-        let mut inputs = vec![Input::new(Data::Blocks(format), DType::U8, &[n, k / len * bytes])?];
-        if format.has_scales() {
-            inputs.push(Input::new(Data::Exponents, DType::U8, &[n, k / len])?);
-        }
-        return Ok(inputs);
+        return quantised(format, &[n], k);
     }
     let name = shape.option("weight").unwrap_or(shape.dtype.name());
     let dtype = name.parse().ok().with_context(|| {
@@ -69,16 +56,25 @@ fn weights(shape: &Shape, n: usize, k: usize) -> Result<Vec<Input>> {
     }])
 }
 
-/// A band of rows, at columns an odd step apart, which so fall on every place within a tile.
+/// The blocks of `rows` of `k` values, and any scales.
+pub(super) fn quantised(format: Quant, rows: &[usize], k: usize) -> Result<Vec<Input>> {
+    let len = format.block_len();
+    ensure!(
+        k.is_multiple_of(len),
+        "K is {k}, which is no whole number of {format} blocks of {len}"
+    );
+    let input =
+        |data, bytes: usize| Input::new(data, DType::U8, &[rows, &[k / len * bytes]].concat());
+    let mut inputs = vec![input(Data::Blocks(format), format.block_bytes())?];
+    inputs.extend(format.has_scales().then(|| input(Data::Exponents, 1)).transpose()?);
+    Ok(inputs)
+}
+
+/// A band of rows, at scattered columns.
 fn part(op: &Op, operands: &Operands, third: usize) -> Result<Part> {
     let output = operands.outputs[0].desc();
-    let (m, n) = (output.shape()[0], output.shape()[1]);
-    let (count, step) = (COLUMNS.min(n), ((n / COLUMNS).max(1) - 1) | 1);
-    let columns = |desc: &Desc, axis| {
-        let reach = Slice::spread(axis, n, (count - 1) * step + 1, third).of(desc)?;
-        anyhow::Ok(Desc::new(desc.dtype(), reach.layout().step_by(axis, step)?))
-    };
-    let rows = Slice::spread(0, m, ROWS, third);
+    let columns = |desc: &Desc, axis| Slice::scattered(desc, axis, COLUMNS, third);
+    let rows = Slice::spread(0, output.shape()[0], ROWS, third);
     let mut inputs = Vec::new();
     for ((name, view), pattern) in op.inputs().iter().zip(&operands.inputs).zip(&operands.patterns)
     {

@@ -2,6 +2,7 @@ mod attention;
 mod copy;
 mod data;
 mod engram;
+mod experts;
 mod images;
 mod matmul;
 mod models;
@@ -23,7 +24,7 @@ use anyhow::{Result, ensure};
 use lanefold::Gpu;
 use lanefold_wgpu::AdapterKind;
 
-use crate::report::{Format, progress};
+use crate::report::{Format, Origin, progress};
 use crate::target::Target;
 #[cfg(test)]
 pub(crate) use models::catalogue;
@@ -92,9 +93,7 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     results.iter_mut().for_each(|row| row.set_against(copy_gb_per_s));
 
     format.print(&Report {
-        device: device.to_string(),
-        driver: adapter.map(|adapter| adapter.driver()),
-        profile: target.profile.name(),
+        origin: Origin::new(&device, target.profile),
         software,
         quick: args.quick,
         copy_gb_per_s,

@@ -4,7 +4,7 @@ use comfy_table::CellAlignment::{self, Left, Right};
 use serde::Serialize;
 
 use super::workload::{Measure, Workload};
-use crate::report::table;
+use crate::report::{Origin, table};
 
 /// A table leaves out those in which no row has anything.
 const COLUMNS: [(&str, CellAlignment); 8] = [
@@ -20,9 +20,8 @@ const COLUMNS: [(&str, CellAlignment); 8] = [
 
 #[derive(Serialize)]
 pub(super) struct Report {
-    pub device: String,
-    pub driver: Option<String>,
-    pub profile: &'static str,
+    #[serde(flatten)]
+    pub origin: Origin,
     /// A CPU did the work, on shrunken sizes.
     pub software: bool,
     pub quick: bool,
@@ -33,6 +32,7 @@ pub(super) struct Report {
 #[derive(Serialize)]
 pub(super) struct Row {
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub precision: Option<&'static str>,
@@ -46,9 +46,22 @@ pub(super) struct Row {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Outcome {
-    Timed { us: f64, gb_per_s: Option<f64>, share_of_copy: Option<f64>, tflop_per_s: Option<f64> },
-    Model { us: f64, tokens_per_s: f64 },
-    Failed { error: String },
+    Timed {
+        us: f64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        gb_per_s: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        share_of_copy: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tflop_per_s: Option<f64>,
+    },
+    Model {
+        us: f64,
+        tokens_per_s: f64,
+    },
+    Failed {
+        error: String,
+    },
 }
 
 impl Outcome {
@@ -111,8 +124,8 @@ impl Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, profile, copy_gb_per_s, .. } = self;
-        writeln!(f, "{device} ({profile} profile): a copy moves {copy_gb_per_s:.1} GB/s")?;
+        let Self { origin, copy_gb_per_s, .. } = self;
+        writeln!(f, "{origin}: a copy moves {copy_gb_per_s:.1} GB/s")?;
         if self.software {
             writeln!(
                 f,

@@ -152,6 +152,14 @@ impl Slice {
         Self { axis, start: (whole - len) * third / 2, len }
     }
 
+    /// At most `len` of an axis, an odd step apart, so that they fall on many places within a tile.
+    pub(super) fn scattered(desc: &Desc, axis: usize, len: usize, third: usize) -> Result<Desc> {
+        let whole = desc.shape()[axis];
+        let (count, step) = (len.min(whole), ((whole / len).max(1) - 1) | 1);
+        let reach = Self::spread(axis, whole, (count - 1) * step + 1, third).of(desc)?;
+        Ok(Desc::new(desc.dtype(), reach.layout().step_by(axis, step)?))
+    }
+
     pub(super) fn of(self, desc: &Desc) -> Result<Desc> {
         Ok(Desc::new(desc.dtype(), desc.layout().narrow(self.axis, self.start, self.len)?))
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use lanefold::DType;
+use lanefold::{DType, Quant};
 
 use super::workload::Workload;
 use super::{attention, engram, matmul, models, serving, workloads};
@@ -64,6 +64,11 @@ impl Shape {
 
     pub(super) fn option(&self, name: &str) -> Option<&str> {
         self.options.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The weight's quantised format, if it has one.
+    pub(super) fn format(&self) -> Option<Quant> {
+        self.option("weight")?.parse().ok()
     }
 
     pub(super) fn count(&self, name: &str) -> Result<Option<usize>> {

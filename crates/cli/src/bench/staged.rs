@@ -1,7 +1,3 @@
-use std::num::NonZeroUsize;
-use std::sync::Mutex;
-use std::thread;
-
 use anyhow::{Context, Result};
 use lanefold::{Device, Gpu, Tensor};
 use lanefold_core::View;
@@ -11,6 +7,7 @@ use super::sample::Sample;
 use super::stock::{Operands, Stock};
 use super::timer::Timer;
 use super::workload::{Measure, Workload};
+use crate::parallel;
 
 /// Traffic between two uses of a byte: about ten times the largest cache of a GPU.
 pub(crate) const REUSE_BYTES: u64 = 500_000_000;
@@ -83,19 +80,11 @@ impl<'a> Staged<'a> {
     }
 }
 
-/// Runs each call once, on every core, as a pipeline can take longer to compile than to time.
+/// Runs each call once, as a pipeline can take longer to compile than to time.
 pub(crate) fn compile(calls: &[(&Staged<'_>, usize)]) {
-    let calls = Mutex::new(calls.iter().filter(|(staged, _)| !staged.variants.is_empty()));
-    let next = || calls.lock().ok()?.next();
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, NonZeroUsize::get) {
-            scope.spawn(|| {
-                while let Some(&(staged, rank)) = next() {
-                    // The check will meet any error again, and report it.
-                    _ = staged.run(rank, 0);
-                }
-            });
-        }
+    // The check will meet any error again, and report it.
+    _ = parallel::map(calls, |&(staged, rank)| {
+        !staged.variants.is_empty() && staged.run(rank, 0).is_ok()
     });
 }
 

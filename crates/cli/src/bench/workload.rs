@@ -109,6 +109,7 @@ impl Workload {
         let dtype = |index: usize| self.inputs[index].desc.dtype();
         let precision = match &self.op {
             Op::Matmul(op) => op.precision(dtype(0), dtype(1)),
+            Op::ExpertMatmul(op) => op.precision(dtype(0), dtype(1)),
             Op::Conv(op) => op.precision(dtype(0), dtype(1)),
             Op::Attention(op) => op.precision(dtype(0), dtype(1)),
             _ => return None,

@@ -12,6 +12,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lanefold::DType;
 use lanefold_models::encoder::{Embedder, EmbedderOptions, Pooling};
 
+use crate::output::is_same_file;
 use crate::report::Format;
 use crate::target::Target;
 use crate::{model, timings};
@@ -98,9 +99,8 @@ fn open(path: &Path, output: Option<&Path>) -> Result<(Lines, Option<u64>)> {
     }
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| name.clone())?;
-    let replaced = output.and_then(|output| output.canonicalize().ok());
     ensure!(
-        replaced.is_none() || replaced != path.canonicalize().ok(),
+        !output.is_some_and(|output| is_same_file(output, path)),
         "{name}: is the input, and the output would replace it"
     );
     let bytes = file.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());

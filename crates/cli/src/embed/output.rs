@@ -3,12 +3,13 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use lanefold::safetensors::{Reader, RowWriter};
+use anyhow::{Context, Result};
+use lanefold::safetensors::RowWriter;
 use lanefold_models::encoder::{Embedder, Embeddings};
 use serde::Serialize;
 
 use super::Text;
+use crate::output::check_replaceable;
 use crate::report::Format;
 
 const TENSOR: &str = "embeddings";
@@ -19,6 +20,7 @@ const NAMED: usize = 5;
 #[derive(Serialize)]
 struct Line<'a> {
     text: &'a str,
+    truncated: bool,
     embedding: &'a [f32],
 }
 
@@ -38,13 +40,8 @@ impl<'a> Output<'a> {
         path: Option<&'a Path>,
         format: Format,
     ) -> Result<Self> {
-        if let Some(path) = path.filter(|path| path.is_file()) {
-            let holds_others = Reader::open(path).is_ok_and(|old| old.names() != [TENSOR]);
-            ensure!(
-                !holds_others,
-                "{}: holds other tensors, and the output would replace them",
-                path.display()
-            );
+        if let Some(path) = path {
+            check_replaceable(path, |name| name == TENSOR)?;
         }
         let writer = path.map(|path| RowWriter::create(path, TENSOR, embedder.width()));
         Ok(Self {
@@ -105,9 +102,10 @@ impl<'a> Output<'a> {
 
 fn print(texts: &[Text], embeddings: &Embeddings, format: Format) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    for (text, embedding) in texts.iter().zip(embeddings.rows()) {
+    for (index, (text, embedding)) in texts.iter().zip(embeddings.rows()).enumerate() {
         if format.is_json() {
-            serde_json::to_writer(&mut out, &Line { text: text.as_ref(), embedding })?;
+            let truncated = embeddings.truncated().contains(&index);
+            serde_json::to_writer(&mut out, &Line { text: text.as_ref(), truncated, embedding })?;
         } else {
             for (index, value) in embedding.iter().enumerate() {
                 write!(out, "{}{value}", if index == 0 { "" } else { " " })?;

@@ -134,7 +134,10 @@ fn converse(prompter: &Prompter, writer: &mut Writer, mut history: Vec<Message>)
         {
             break;
         }
-        let text = str::from_utf8(&line).ok().context("it is not valid UTF-8");
+        let is_utf16 = line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff");
+        let problem =
+            if is_utf16 { "it is UTF-16, and must be UTF-8" } else { "it is not valid UTF-8" };
+        let text = str::from_utf8(&line).ok().context(problem);
         let text = text.map(|it| it.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
         if text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
             continue;

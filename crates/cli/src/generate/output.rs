@@ -3,9 +3,34 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::report::Format;
+
+/// Why a continuation ended.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stop {
+    EndToken,
+    MaxTokens,
+    ContextFull,
+}
+
+#[derive(Serialize)]
+pub(super) struct Ending<'a> {
+    pub tokens: &'a [u32],
+    pub stop: Stop,
+    /// Unless the tokens were the likeliest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    text: &'a str,
+    #[serde(flatten)]
+    ending: &'a Ending<'a>,
+}
 
 /// One continuation on standard output: as text while it comes, or as a line of JSON at its end.
 pub(super) struct Output {
@@ -40,12 +65,12 @@ impl Output {
     }
 
     /// Takes the `rest` of the text, and gives all of it unless the reader has gone.
-    pub(super) fn finish(mut self, rest: &str, tokens: &[u32]) -> Result<Option<String>> {
+    pub(super) fn finish(mut self, rest: &str, ending: &Ending<'_>) -> Result<Option<String>> {
         if self.extend(rest)?.is_break() {
             return Ok(None);
         }
         let last = match self.counter.take() {
-            Some(_) => json!({ "text": self.text, "tokens": tokens }).to_string(),
+            Some(_) => serde_json::to_string(&Line { text: &self.text, ending })?,
             None => String::new(),
         };
         Ok(print(&(last + "\n"))?.is_continue().then_some(self.text))

@@ -7,7 +7,7 @@ use lanefold::op::Sample;
 use lanefold_models::decoder::Session;
 use lanefold_models::tokenizer::Tokenizer;
 
-use super::output::Output;
+use super::output::{Ending, Output, Stop};
 use crate::report::{self, Format};
 
 /// A longer prompt shows a bar, which moves by this many tokens.
@@ -50,7 +50,13 @@ impl Writer {
             }
         }
         let (ended, has_met_end) = (Instant::now(), generation.has_met_end());
-        let text = output.finish(&stream.finish()?, &tokens)?;
+        let stop = match has_met_end {
+            true => Stop::EndToken,
+            false if tokens.len() < self.max_tokens => Stop::ContextFull,
+            false => Stop::MaxTokens,
+        };
+        let seed = (!self.sample.is_greedy()).then_some(self.sample.seed);
+        let text = output.finish(&stream.finish()?, &Ending { tokens: &tokens, stop, seed })?;
 
         // The first token comes of the prompt, and each later one, an end token too, of a step.
         let first = first.unwrap_or(ended);
@@ -63,11 +69,12 @@ impl Writer {
             ),
             format!("generated {}{}", tokens.len(), rate(steps, ended - first)),
         ];
-        if !has_met_end {
-            let is_full = tokens.len() < self.max_tokens;
-            notes.push(if is_full { "the context is full" } else { "reached --max-tokens" }.into());
+        match stop {
+            Stop::EndToken => {}
+            Stop::MaxTokens => notes.push("reached --max-tokens".into()),
+            Stop::ContextFull => notes.push("the context is full".into()),
         }
-        notes.extend((!self.sample.is_greedy()).then(|| format!("seed {}", self.sample.seed)));
+        notes.extend(seed.map(|seed| format!("seed {seed}")));
         writeln!(io::stderr(), "{}", notes.join("; "))?;
         Ok(text)
     }

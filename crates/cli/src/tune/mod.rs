@@ -10,7 +10,7 @@ use lanefold_wgpu::{AdapterKind, TunedDevice};
 use crate::bench::{
     Pace, REUSE_BYTES, SOFTWARE_SHRINK, Shape, Staged, Stock, Timer, Workload, compile,
 };
-use crate::report::{Format, progress};
+use crate::report::{Format, Origin, progress};
 use crate::target::Target;
 use report::{Report, Row, Timing};
 use store::Store;
@@ -39,15 +39,17 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let software = adapter.kind() == AdapterKind::Software;
     let (shrink, pace) = if software { (SOFTWARE_SHRINK, Pace::BRIEF) } else { (1, Pace::QUICK) };
     let workloads = select(args, shrink as usize)?;
+    let key = |it: &Workload| {
+        it.call().tuning_key().with_context(|| format!("{} cannot be tuned", it.name))
+    };
+    let keys = workloads.iter().map(key).collect::<Result<Vec<_>>>()?;
     let store = Store::open(&path, TunedDevice::new(&adapter, target.profile), args.overwrite)?;
 
     let device = Device::new(gpu);
     let (mut stock, mut timer) = (Stock::new(&device), Timer::new(&device, pace));
     let (progress, mut results) = (progress(workloads.len())?, Vec::new());
-    for workload in &workloads {
+    for (workload, key) in workloads.iter().zip(keys) {
         let name = workload.name.clone();
-        let key =
-            workload.call().tuning_key().with_context(|| format!("{name} cannot be tuned"))?;
         progress.set_message(name.clone());
         let mut row = Row { name, key, variants: Vec::new(), saved: None, error: None };
         let staged = Staged::new(workload, &mut stock, REUSE_BYTES / shrink);
@@ -71,9 +73,7 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let failure = |row: &Row| Some(format!("{}: {}", row.name, row.error.as_ref()?));
     let failures: Vec<_> = results.iter().filter_map(failure).collect();
     format.print(&Report {
-        device: device.to_string(),
-        driver: adapter.driver(),
-        profile: target.profile.name(),
+        origin: Origin::new(&device, target.profile),
         software,
         file: store.path.display().to_string(),
         results,

@@ -3,13 +3,12 @@ use std::fmt;
 use comfy_table::CellAlignment;
 use serde::Serialize;
 
-use crate::report::table;
+use crate::report::{Origin, table};
 
 #[derive(Serialize)]
 pub(super) struct Report {
-    pub device: String,
-    pub driver: String,
-    pub profile: &'static str,
+    #[serde(flatten)]
+    pub origin: Origin,
     /// A CPU did the work, and the built-in sizes were shrunk.
     pub software: bool,
     pub file: String,
@@ -23,6 +22,7 @@ pub(super) struct Row {
     /// The default is the first.
     pub variants: Vec<Timing>,
     /// The variant that is now in the file, unless the default stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub saved: Option<String>,
     /// Why nothing could be chosen. The file's entry is then left alone.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,8 +56,8 @@ impl Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, profile, file, results, .. } = self;
-        writeln!(f, "{device} ({profile} profile)")?;
+        let Self { origin, file, results, .. } = self;
+        writeln!(f, "{origin}")?;
         if self.software {
             writeln!(f, "A CPU does the work here, so the built-in shapes are fewer, and shrunk.")?;
         }

@@ -35,7 +35,7 @@ fn parse(stdout: &str) -> Result<(Vec<String>, Vec<f32>)> {
     let (mut texts, mut values) = (Vec::new(), Vec::new());
     for line in stdout.lines() {
         let mut object: Value = serde_json::from_str(line)?;
-        assert_eq!(object.as_object().unwrap().len(), 2);
+        assert!(object["truncated"].is_boolean());
         texts.push(from_value(object["text"].take())?);
         values.extend(from_value::<Vec<f32>>(object["embedding"].take())?);
     }
@@ -99,6 +99,8 @@ fn a_long_file_keeps_its_order_and_truncation_is_reported() -> Result<()> {
     let (stdout, stderr) = run(embed(folder.path(), "--file in --json -o out").arg(&long));
     let warning = "truncated 2 of 2102 texts to the limit of 48 tokens: text 1, line 2102";
     assert!(stderr.contains(warning), "{stderr}");
+    let marked = stdout.lines().enumerate().filter(|(_, it)| it.contains(r#""truncated":true"#));
+    assert_eq!(Vec::from_iter(marked.map(|(row, _)| row)), [0, 2101]);
 
     let ((texts, values), expected) = (parse(&stdout)?, expected(EmbedderOptions::new())?);
     assert!(texts[1..] == lines);
@@ -124,7 +126,8 @@ fn bad_input_is_named_and_leaves_the_output_alone() -> Result<()> {
     let fails = |args: &str, code, cause| {
         assert_fails(embed(folder.path(), args).args(["--device", "cpu"]), code, cause);
     };
-    fs::write(folder.path().join("out"), "earlier")?;
+    run(&mut embed(folder.path(), "cat -o out --device cpu"));
+    let earlier = fs::read(folder.path().join("out"))?;
     for (bytes, cause) in [
         (&b"cat\n\ncaf\xe9\n"[..], "in: line 3: it is not valid UTF-8"),
         (b"c\0a\0t\0", "UTF-16 with no byte-order mark"),
@@ -140,7 +143,7 @@ fn bad_input_is_named_and_leaves_the_output_alone() -> Result<()> {
     fails("", 2, "<TEXT>");
     fails("cat --dtype bf16", 2, "possible values: f32, f16");
     assert_fails(&mut lanefold("embed ./absent cat"), 1, "./absent: is no file or folder");
-    assert_eq!(fs::read_to_string(folder.path().join("out"))?, "earlier");
+    assert_eq!(fs::read(folder.path().join("out"))?, earlier);
     assert_eq!(fs::read_dir(&folder)?.count(), 2);
     Ok(())
 }

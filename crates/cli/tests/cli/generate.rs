@@ -18,6 +18,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
+/// The JSON of a stored continuation, which `--max-tokens` ends.
+fn cut_short(stored: &Value) -> Value {
+    json!({ "text": stored["text"], "tokens": stored["tokens"], "stop": "max_tokens" })
+}
+
 fn generate(model: &Path, args: &str) -> Command {
     let mut command = lanefold(&format!("generate {args}"));
     command.arg(model);
@@ -62,7 +67,7 @@ fn a_gguf_gives_the_same_json_on_a_gpu_and_is_profiled() -> Result<()> {
     let trace = folder.path().join("trace.json");
     let mut command = raw(&data("models/llama/f16.gguf"), "--dtype f16 --json --timings");
     let [stdout, stderr] = printed(command.arg("--trace").arg(&trace));
-    assert_eq!(serde_json::from_str::<Value>(&stdout)?, expected()["raw"]);
+    assert_eq!(serde_json::from_str::<Value>(&stdout)?, cut_short(&expected()["raw"]));
 
     let trace: Value = serde_json::from_slice(&fs::read(trace)?)?;
     let events = trace["traceEvents"].as_array().unwrap();
@@ -86,13 +91,13 @@ fn a_chat_takes_the_models_template_and_a_conversation_keeps_its_turns() -> Resu
         command
     };
     let turns = [0, 1].map(|turn| text(&expected["turns"][turn]));
-    assert_eq!(json(&mut chat(&["--prompt", turns[0]])), expected["replies"][0]);
+    assert_eq!(json(&mut chat(&["--prompt", turns[0]])), cut_short(&expected["replies"][0]));
 
     let input = folder.path().join("turns");
     fs::write(&input, format!("\u{feff}{}\r\n\n{}", turns[0], turns[1]))?;
     let [stdout, _] = printed(chat(&["--json"]).stdin(File::open(input)?));
     let replies = stdout.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
-    assert_eq!(json!(replies), expected["replies"]);
+    assert_eq!(replies, [0, 1].map(|turn| cut_short(&expected["replies"][turn])));
     Ok(())
 }
 
@@ -102,7 +107,8 @@ fn it_stops_at_an_end_token() -> Result<()> {
     let tokens = expected()["raw"]["tokens"].as_array().unwrap().clone();
     let ends = json!({ "eos_token_id": [tokens[4]] });
     fs::write(folder.path().join("generation_config.json"), ends.to_string())?;
-    assert_eq!(json(&mut raw(folder.path(), "--device cpu"))["tokens"], json!(tokens[..4]));
+    let line = json(&mut raw(folder.path(), "--device cpu"));
+    assert_eq!((&line["tokens"], &line["stop"]), (&json!(tokens[..4]), &json!("end_token")));
     Ok(())
 }
 
@@ -113,6 +119,7 @@ fn a_seed_repeats_a_draw() {
     let [first, notes] = draw("--temperature 2");
     let seed = notes.trim_end().rsplit_once("; seed ").unwrap().1;
     assert_eq!(draw(&format!("--temperature 2 --seed {seed}"))[0], first);
+    assert!(draw("--temperature 2 --seed 7 --json")[0].contains(r#""seed":7"#));
     assert_ne!(draw("--top-p 0.9 --seed 1")[0], draw("--top-p 0.9 --seed 2")[0]);
     for narrow in ["--top-k 1", "--top-p 1e-6"] {
         assert_eq!(draw(&format!("--temperature 2 {narrow}"))[0], draw("")[0]);
@@ -145,12 +152,10 @@ fn no_report_or_output_replaces_a_model() -> Result<()> {
     let folder = copy_of(&["f16.gguf", "model.safetensors"])?;
     let [gguf, weights] = ["f16.gguf", "model.safetensors"].map(|name| folder.path().join(name));
     assert_fails(raw(&gguf, "").arg("--trace").arg(&gguf), 1, "is not a trace");
-    let mut embed = lanefold("embed --device cpu");
-    assert_fails(
-        embed.arg(data("models/bert")).args(["cat", "-o"]).arg(&weights),
-        1,
-        "holds other tensors",
-    );
+    for (file, cause) in [(&weights, "holds other tensors"), (&gguf, "is not a safetensors file")] {
+        let mut embed = lanefold("embed --device cpu");
+        assert_fails(embed.arg(data("models/bert")).args(["cat", "-o"]).arg(file), 1, cause);
+    }
     assert_eq!(fs::read(gguf)?, fs::read(data("models/llama/f16.gguf"))?);
     assert_eq!(fs::read(weights)?, fs::read(data("models/llama/model.safetensors"))?);
     Ok(())
@@ -159,12 +164,13 @@ fn no_report_or_output_replaces_a_model() -> Result<()> {
 #[test]
 fn a_turn_that_is_not_text_is_named_by_its_line() -> Result<()> {
     let folder = tempdir()?;
-    fs::write(folder.path().join("turns"), b"\n\xff\n")?;
-    let mut command = generate(&data("models/llama"), "--device cpu");
-    assert_fails(
-        command.stdin(File::open(folder.path().join("turns"))?),
-        1,
-        "line 2: it is not valid UTF-8",
-    );
+    for (bytes, cause) in [
+        (&b"\n\xff\n"[..], "line 2: it is not valid UTF-8"),
+        (b"\xff\xfea\0", "line 1: it is UTF-16"),
+    ] {
+        fs::write(folder.path().join("turns"), bytes)?;
+        let mut command = generate(&data("models/llama"), "--device cpu");
+        assert_fails(command.stdin(File::open(folder.path().join("turns"))?), 1, cause);
+    }
     Ok(())
 }

@@ -211,7 +211,8 @@ fn run_gives_an_empty_output_for_zero_tokens() -> Result<()> {
 fn run_names_bad_input_and_leaves_the_output_alone() -> Result<()> {
     let folder = tempdir()?;
     let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
-    fs::write(&output, "earlier")?;
+    json(&mut run("engram_gate --device cpu", &small_case(), &output));
+    let earlier = fs::read(&output)?;
     let fails = |args, cause| assert_fails(&mut run(args, &input, &output), 1, cause);
 
     fails("engram_gate", input.to_str().unwrap());
@@ -246,8 +247,38 @@ fn run_names_bad_input_and_leaves_the_output_alone() -> Result<()> {
     );
     assert_fails(&mut run("engram_gate", &input, folder.path()), 1, "not a regular file");
 
-    assert_eq!(fs::read(&output)?, b"earlier");
+    assert_eq!(fs::read(&output)?, earlier);
     assert_eq!(fs::read_dir(folder.path())?.count(), 2, "no draft is left behind");
+    Ok(())
+}
+
+#[test]
+fn run_replaces_the_output_of_another_op_and_no_other_file() -> Result<()> {
+    let folder = tempdir()?;
+    let output = folder.path().join("out");
+    let gate = || run("engram_gate --device cpu", &small_case(), &output);
+    let tensor = Tensor::scalar(&Device::cpu(), 1)?;
+    fs::write(&output, "notes")?;
+    assert_fails(&mut gate(), 1, "is not a safetensors file, and the output would replace it");
+    assert_eq!(fs::read(&output)?, b"notes");
+    save(&output, [("weight", &tensor)])?;
+    assert_fails(&mut gate(), 1, "holds other tensors");
+    save(&output, [("values", &tensor), ("indices", &tensor)])?;
+    assert_eq!(json(&mut gate())["version"], 1);
+    Ok(())
+}
+
+#[test]
+fn info_lists_the_adapters_when_the_chosen_one_does_not_open() -> Result<()> {
+    let Output { status, stdout, stderr } = lanefold("info --device abacus --json").output()?;
+    let report: Value = serde_json::from_slice(&stdout)?;
+    assert!(
+        report["adapters"][0]["name"].is_string() && report.get("device").is_none(),
+        "{report}"
+    );
+    assert!(
+        !status.success() && String::from_utf8(stderr)?.contains("no adapter matches `abacus`")
+    );
     Ok(())
 }
 
@@ -290,6 +321,9 @@ fn info_shows_the_profile_from_the_environment_unless_a_flag_overrides_it() {
 fn check_filters_cases_and_forces_variants() {
     let report = json(&mut lanefold("check in-place-key"));
     assert_eq!((&report["passed"], &report["failed"]), (&3.into(), &0.into()));
+    let two = json(&mut lanefold("check in-place-key width-7/ --device cpu"));
+    assert_eq!((two["results"].as_array().unwrap().len(), two.get("profile")), (6, None));
+    assert!(two["results"][0]["relative_error"].is_f64(), "{two}");
     let forced = json(&mut lanefold("check width-2/f32 --variants"));
     assert!(forced["passed"].as_u64() > Some(4) && forced["failed"] == 0, "{forced}");
     assert_fails(&mut lanefold("check nothing-like-it"), 1, "no case has `nothing-like-it`");
@@ -311,7 +345,7 @@ fn bench_reports_each_variant_against_the_copy() {
 
 #[test]
 fn bench_rates_products_by_their_arithmetic_or_their_traffic_and_gives_the_precision() {
-    let args = "bench 4095x4095 4096x4096x4096/f32/kn 1x4096x14336/f32/weight=q4_k cache=";
+    let args = "bench 4095x4095 4096x4096x4096/f32/kn 1x4096x14336/f32/weight=q4_k expert_matmul/1x cache=";
     let report = json(&mut lanefold(&format!("{args} --device cpu")));
     let rows = report["results"].as_array().unwrap().iter().map(|row| {
         let rated = ["tflop_per_s", "share_of_copy"].map(|field| row[field].is_f64());
@@ -324,6 +358,7 @@ fn bench_rates_products_by_their_arithmetic_or_their_traffic_and_gives_the_preci
             ("matmul/256x256x256/f32/kn", "exact", [true, false]),
             ("matmul/1x256x1024/f32/weight=q4_k", "fast", [false, true]),
             ("attention/1x32x1x128/f16/kv_heads=8/cache=2048", "fast", [false, true]),
+            ("expert_matmul/1x360x192/f32/weight=mxfp4/experts=32", "fast", [false, true]),
         ]
     );
 }
@@ -349,7 +384,7 @@ fn bench_takes_shapes_as_given_and_names_what_is_wrong_with_one() {
         "matmul/1x1x1/f32",
         "matmul/19x101x64/f16/weight=mxfp4/bias/activation=silu/precision=exact",
         "attention/2x4x21x16/f32/kv_heads=2/kv=f16/cache=50/causal/window=9",
-        "attention/3x4x21x16/f16/kv_heads=2/ragged/window=5",
+        "attention/3x4x21x16/f16/kv_heads=2/ragged/window=0",
         "rms_norm_residual/9x33/bf16",
         "prefill/1/f32/model=smollm2-135m/miniature",
     ] {

@@ -1,6 +1,6 @@
 pub(crate) mod slack;
 
-use lanefold_core::DType::{self, BF16, Bool, F16, F32, I32, I64, U8};
+use lanefold_core::DType::{self, BF16, Bool, F16, F32, U8};
 use lanefold_core::op::{Expr, Matmul};
 use lanefold_core::{Array, Desc, Op, Quant, Result};
 
@@ -8,28 +8,22 @@ use crate::Operand;
 use crate::allowance::Allowance;
 use crate::draft::{ALL, Draft};
 use crate::fill::Fill;
+use crate::quant::{stored, stored_shape};
 use crate::table::{Family, Row, len, ops};
 
 const MM: &str = "matmul";
-const DQ: &str = "dequantize";
 
 pub(crate) const FAMILY: Family = Family {
     name: "matmul",
-    ops: &[
-        ops(MM, DType::FLOATS)
-            .attributes("format precision epsilon=1e-5 activation=none")
-            .optional_inputs("norm_weight bias residual"),
-        ops(DQ, DType::FLOATS)
-            .attributes("format dtype=f32")
-            .optional_inputs("index")
-            .plainest(|values| format!("format=q8_0 dtype={}", values.dtype())),
-    ],
+    ops: &[ops(MM, DType::FLOATS)
+        .attributes("format precision epsilon=1e-5 activation=none")
+        .optional_inputs("norm_weight bias residual")],
     input,
     allowance,
     cases: CASES,
 };
 
-/// A matmul's shape is [.., M, K], and `dense` or `linear` gives N. That of a `dequantize` counts values.
+/// A matmul's shape is [.., M, K], and `dense` or `linear` gives N.
 #[rustfmt::skip]
 const CASES: &[Row] = &[
     (MM, "routes-67x45x83", "f32", &[67, 83], "", |it| dense(it, 45)),
@@ -142,21 +136,6 @@ const CASES: &[Row] = &[
     (MM, "mxfp8-rows-3", "bf16", &[3, 96], "format=mxfp8", |it| from_byte(it, 1)),
     (MM, "mxfp8-rows-40", "f16", &[40, 96], "format=mxfp8", |it| linear(it, 37)),
     (MM, "q4_0-views", "f16", &[12, 64], "format=q4_0", |it| linear(it, 9)?.transpose("input other", 0, 1)?.flip("other", 0)),
-
-    (DQ, "q8_0", "f32", &[5, 96], "format=q8_0", Ok),
-    (DQ, "q4_0", "f32", &[5, 96], "format=q4_0", |it| it.offset("input", 1)),
-    (DQ, "q5_0", "f32", &[5, 96], "format=q5_0", Ok),
-    (DQ, "q4_k", "f32", &[2, 3, 768], "format=q4_k", Ok),
-    (DQ, "q6_k", "f32 f16", &[5, 768], "format=q6_k", |it| it.offset("input", 3)),
-    (DQ, "mxfp4-every-scale", "f32", &[254, 32], "format=mxfp4", every_scale),
-    (DQ, "mxfp8-every-code", ALL, &[2, 256], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| i))),
-    (DQ, "mxfp8-every-scale", "f32", &[256, 32], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| 0x40 + i % 32))?.fill("scales", Fill::Integers(|i| i))),
-    (DQ, "views", "bf16", &[5, 96], "format=mxfp4", |it| it.flip("input", 0)?.transpose("scales", 0, 1)?.spread(ALL, 3)),
-    (DQ, "no-rows", "f32", &[0, 32], "", Ok),
-    (DQ, "embedding", "f16", &[50, 256], "format=q4_k index", |it| it.dtype("index", I64)?.shape("index", &[3, 7])),
-    (DQ, "rank-0-index", "bf16", &[9, 96], "format=mxfp4 index", |it| it.dtype("index", U8)?.shape("index", &[])),
-    (DQ, "large-output", "f32", &[260, 1056], "format=q4_0", Ok),
-    (DQ, "large-table", "f32", &[11_000, 96], "index", |it| it.shape("index", &[300])),
 ];
 
 /// Gives the product `columns` columns, with `other` stored as [K, N].
@@ -196,56 +175,32 @@ fn mixed_epilogue(matmul: Draft) -> Result<Draft> {
     masked.dtype("x2", F32)?.shape("x2", &[19, 1])?.dtype("x3", U8)?.transpose("x3", 1, 2)
 }
 
-/// The least scale meets no code for one half, as the product would be subnormal.
-fn every_scale(dequantize: Draft) -> Result<Draft> {
-    let codes = Fill::Integers(|i| if i < 16 { (i * 37) | 0x22 } else { i * 37 });
-    dequantize.fill("input", codes)?.fill("scales", Fill::Integers(|i| i + 1))
-}
-
 fn format_of(op: &Op) -> Option<Quant> {
-    match op {
-        Op::Matmul(matmul) => matmul.format,
-        Op::Dequantize(dequantize) => Some(dequantize.format),
-        _ => None,
-    }
+    if let Op::Matmul(matmul) = op { matmul.format } else { None }
 }
 
 /// The shape of an input, where the product has `columns` columns.
 fn shape_of(op: &Op, name: &str, first: &Desc, columns: usize) -> Vec<usize> {
     let (inner, leading) = first.shape().split_last().map_or((1, &[][..]), |it| (*it.0, it.1));
-    let (is_matmul, rows) = (op.name() == MM, |rows: &[usize], last| [rows, &[last]].concat());
-    let stored = |format: Quant, per_block: usize| {
-        let width = inner.div_ceil(format.block_len()) * per_block;
-        if is_matmul { vec![columns, width] } else { rows(leading, width) }
-    };
     match (name, format_of(op)) {
-        ("input", _) if is_matmul => first.shape().into(),
-        ("input" | "other", Some(format)) => stored(format, format.block_bytes()),
-        ("scales", Some(format)) => stored(format, 1),
+        ("input", _) => first.shape().into(),
+        ("other" | "scales", Some(format)) => stored_shape(format, name, &[columns, inner]),
         ("other", None) => vec![inner, columns],
         ("norm_weight", _) => vec![inner],
         ("bias", _) => vec![columns],
-        ("index", _) => vec![len(first, 0)],
-        _ => rows(leading, columns),
+        _ => [leading, &[columns]].concat(),
     }
 }
 
 fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
-    let (dtype, fill) = match (name, format_of(op)) {
-        ("input", _) if op.name() == MM => (first.dtype(), Fill::Random),
-        ("input" | "other", Some(format)) => (U8, Fill::Blocks(format)),
-        ("scales", Some(Quant::Mxfp8)) => (U8, Fill::Formula(|_, x| 120.0 + x)),
-        ("scales", Some(_)) => (U8, Fill::Formula(|_, x| 126.0 + x)),
-        ("index", _) => (I32, Fill::Below(len(first, 0))),
-        _ => (first.dtype(), Fill::Random),
-    };
     let shape = shape_of(op, name, first, len(first, -1).min(4096));
-    Ok(Operand::contiguous(dtype, &shape)?.holding(fill))
+    match (name, format_of(op)) {
+        ("other" | "scales", Some(format)) => stored(format, name, &shape),
+        _ => Operand::contiguous(first.dtype(), &shape),
+    }
 }
 
 fn allowance(op: &Op, inputs: &[Array], _: &Array) -> Result<Allowance> {
-    match op {
-        Op::Matmul(matmul) => slack::of_matmul(matmul, inputs).map(Allowance::Elements),
-        _ => Ok(Allowance::Equal),
-    }
+    let Op::Matmul(matmul) = op else { return Ok(Allowance::Identical) };
+    slack::of_matmul(matmul, inputs).map(Allowance::Elements)
 }

@@ -127,11 +127,7 @@ impl Rule for Attention {
         self.check_options()?;
         let (query, key, value) = (&inputs[0], &inputs[1], &inputs[2]);
         query.expect_dtype(DType::FLOATS)?;
-        if query.dtype() == DType::F32 {
-            key.expect_dtype(DType::FLOATS)
-        } else {
-            key.expect_dtype_of(query)
-        }?;
+        key.expect_float_beside(query)?;
         value.expect_dtype_of(key)?;
 
         let ([batch, queries, heads, size], [_, keys, kv_heads, _]) =

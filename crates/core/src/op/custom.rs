@@ -1,7 +1,10 @@
 use std::hash::{Hash, Hasher};
 
-use super::{Names, Operand, Rule};
+use super::{Names, Operand, Parser, Rule};
 use crate::{Desc, Error, Result, Scalar};
+
+/// Text never becomes a template.
+pub(super) const PARSERS: &[(&str, Parser)] = &[];
 
 /// Gives the dtype and shape of each output of a [`Custom`] op, or refuses its inputs.
 pub type ShapeRule = fn(&[Desc]) -> Result<Vec<Desc>>;

@@ -76,7 +76,7 @@ impl Rule for ExpertMatmul {
         let [experts, columns, stored] = weight.axes(["experts", "outputs", "inputs"])?;
         let inner = match self.format {
             Some(format) => expanded_shape(format, weight, factors.get(2))?[2],
-            None => expect_float_beside(weight, input).map(|()| stored)?,
+            None => weight.expect_float_beside(input).map(|()| stored)?,
         };
         if experts == 0 {
             return Err(weight.error(format!("has shape {:?}, with no experts", weight.shape())));
@@ -131,17 +131,9 @@ impl Rule for Accumulate {
         input.expect_dtype(DType::FLOATS)?;
         let (last, slots) = (input.axis(-1)?, terms.shape()[terms.axis(0)?]);
         terms.expect_shape(&[&[slots], input.shape()].concat(), Some(input))?;
-        expect_float_beside(terms, input)?;
+        terms.expect_float_beside(input)?;
         weights.expect_shape(&[&input.shape()[..last], &[slots]].concat(), Some(terms))?;
         weights.expect_dtype(&[terms.dtype(), DType::F32])?;
         Ok(vec![self.output(input.dtype(), input.shape())?])
-    }
-}
-
-/// The input's dtype, or any float if that is f32.
-fn expect_float_beside(operand: &Operand<'_>, input: &Operand<'_>) -> Result<()> {
-    match input.dtype() {
-        DType::F32 => operand.expect_dtype(DType::FLOATS),
-        _ => operand.expect_dtype_of(input),
     }
 }

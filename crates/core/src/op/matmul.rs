@@ -111,10 +111,7 @@ impl Rule for Matmul {
             Some(format) => {
                 expanded_shape(format, other, factors.get(2).filter(|_| self.has_scales()))?
             }
-            None if input.dtype() == DType::F32 => {
-                other.expect_dtype(DType::FLOATS).map(|()| other.shape().into())?
-            }
-            None => other.expect_dtype_of(input).map(|()| other.shape().into())?,
+            None => other.expect_float_beside(input).map(|()| other.shape().into())?,
         };
         let (other_batch, mut sides) = matrices(other, &other_shape)?;
         if self.format.is_some() {

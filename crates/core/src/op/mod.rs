@@ -28,122 +28,73 @@ mod sequence;
 mod softmax;
 mod sort;
 
-pub use attention::Attention;
-pub use causal::CausalConv;
-pub use conv::{Conv, Pooling, PoolingKind, Resize, ResizeKind, Sampling, Slide, Window};
-pub use custom::{Custom, ShapeRule};
-pub use engram::{EngramGate, EngramGateBackward, GateZero};
-pub use experts::{Accumulate, ExpertMatmul};
-pub use hash::NgramHash;
-pub use index::{Gather, Scatter, ScatterKind};
-pub use join::{Concat, Pad};
-pub use map::{Binary, Expr, Map, Node, Step, Unary};
-pub use matmul::Matmul;
-pub use norm::{Norm, NormKind};
-pub use precision::Precision;
-pub use quant::Dequantize;
-pub use random::{Distribution, Random};
-pub use reduce::{Cumsum, Reduce, Reduction};
-pub use rope::{Pairing, Rope, RopeAppend};
-pub use sample::Sample;
-pub use search::PolarScan;
-pub use sequence::{Pool, Ragged};
-pub use softmax::Softmax;
-pub use sort::Sort;
-
 use std::borrow::Cow;
 
 use crate::{BackendId, Desc, Error, Result, View};
 use attrs::Attrs;
+pub use precision::Precision;
 use rule::{Epsilon, MAX_NUMBERED_INPUTS, Operand, Rule, numbered_inputs, present};
 
 /// The names of an op's inputs or outputs, in order.
 pub type Names = Cow<'static, [&'static str]>;
 
-macro_rules! ops {
-    ($($op:ident),*) => {
+/// Each row is a family: its ops, and then the other types that it exports.
+macro_rules! families {
+    ($($family:ident: $($op:ident),* $([$($other:ident),*])?;)*) => {
+        $(pub use $family::{$($op,)* $($($other),*)?};)*
+
+        const FAMILIES: &[&[(&str, Parser)]] = &[$($family::PARSERS),*];
+
         /// One operation with its attributes. Operands are passed beside it, in the order of its names.
         ///
         /// A negative axis counts back from the last; [`Layout::axis`](crate::Layout::axis) resolves one.
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Op {
-            $(#[doc = concat!("See [`", stringify!($op), "`].")] $op($op),)*
+            $($(#[doc = concat!("See [`", stringify!($op), "`].")] $op($op),)*)*
         }
 
         impl Op {
             fn rule(&self) -> &dyn Rule {
-                match self { $(Self::$op(op) => op,)* }
+                match self { $($(Self::$op(op) => op,)*)* }
             }
         }
 
-        $(impl From<$op> for Op {
+        $($(impl From<$op> for Op {
             fn from(op: $op) -> Self {
                 Self::$op(op)
             }
-        })*
+        })*)*
     };
 }
 
-ops!(
-    Map,
-    Reduce,
-    Cumsum,
-    Gather,
-    Scatter,
-    Concat,
-    Pad,
-    Sort,
-    Random,
-    Sample,
-    Norm,
-    Softmax,
-    Rope,
-    RopeAppend,
-    Pool,
-    Ragged,
-    Matmul,
-    Dequantize,
-    Attention,
-    ExpertMatmul,
-    Accumulate,
-    PolarScan,
-    EngramGate,
-    EngramGateBackward,
-    NgramHash,
-    CausalConv,
-    Conv,
-    Pooling,
-    Resize,
-    Custom
-);
+families! {
+    map: Map [Binary, Expr, Node, Step, Unary];
+    reduce: Reduce, Cumsum [Reduction];
+    index: Gather, Scatter [ScatterKind];
+    join: Concat, Pad;
+    sort: Sort;
+    random: Random [Distribution];
+    sample: Sample;
+    norm: Norm [NormKind];
+    softmax: Softmax;
+    rope: Rope, RopeAppend [Pairing];
+    sequence: Pool, Ragged;
+    matmul: Matmul;
+    quant: Dequantize;
+    attention: Attention;
+    experts: ExpertMatmul, Accumulate;
+    search: PolarScan;
+    engram: EngramGate, EngramGateBackward [GateZero];
+    hash: NgramHash;
+    causal: CausalConv;
+    conv: Conv, Pooling, Resize [PoolingKind, ResizeKind, Sampling, Slide, Window];
+    custom: Custom [ShapeRule];
+}
 
 const OUT_OF_RANGE: &str = "holds a value that is out of range";
 
 type Parser = fn(&mut Attrs<'_>) -> Result<Op>;
-
-const FAMILIES: &[&[(&str, Parser)]] = &[
-    map::named::PARSERS,
-    reduce::PARSERS,
-    index::PARSERS,
-    join::PARSERS,
-    sort::PARSERS,
-    random::PARSERS,
-    sample::PARSERS,
-    norm::PARSERS,
-    softmax::PARSERS,
-    rope::PARSERS,
-    sequence::PARSERS,
-    matmul::PARSERS,
-    quant::PARSERS,
-    attention::PARSERS,
-    experts::PARSERS,
-    search::PARSERS,
-    engram::PARSERS,
-    hash::PARSERS,
-    causal::PARSERS,
-    conv::PARSERS,
-];
 
 impl Op {
     /// Every name that [`Op::parse`] accepts.

@@ -19,6 +19,16 @@ pub enum NormKind {
     L2,
 }
 
+impl NormKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Rms => "rms_norm",
+            Self::Layer => "layer_norm",
+            Self::L2 => "l2_norm",
+        }
+    }
+}
+
 /// Normalises the last axis: `output = norm(input + residual) · weight + bias`.
 ///
 /// `residual` is like `input`, and brings a second output, their `sum`. `weight` and `bias` are rows, in
@@ -40,7 +50,7 @@ pub struct Norm {
 impl Norm {
     /// A norm with no optional inputs. `epsilon` must be finite and not negative.
     pub fn new(kind: NormKind, epsilon: f32) -> Result<Self> {
-        let epsilon = Epsilon::new(PARSERS[kind as usize].0, epsilon)?;
+        let epsilon = Epsilon::new(kind.name(), epsilon)?;
         Ok(Self { kind, residual: false, weight: false, bias: false, epsilon })
     }
 
@@ -60,7 +70,7 @@ impl Norm {
 
 impl Rule for Norm {
     fn name(&self) -> &'static str {
-        PARSERS[self.kind as usize].0
+        self.kind.name()
     }
 
     fn inputs(&self) -> Names {

@@ -1,7 +1,7 @@
 use super::attrs::Attr;
 use crate::DType;
 
-/// What a matmul or attention may do to its operands. Sums are in f32 either way.
+/// What a matmul, convolution or attention may do to its operands. Sums are in f32 either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Precision {

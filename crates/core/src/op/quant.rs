@@ -37,7 +37,7 @@ impl Dequantize {
 }
 
 impl Attr for Quant {
-    const EXPECTED: &str = "a known format: q8_0, q4_0, q5_0, q4_k, q6_k, mxfp4 or mxfp8";
+    const EXPECTED: &str = "a quantised format, such as q8_0, q4_k or mxfp4";
     fn read(text: &str) -> Option<Self> {
         text.parse().ok()
     }

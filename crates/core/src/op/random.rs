@@ -46,7 +46,10 @@ impl Random {
 
 impl Rule for Random {
     fn name(&self) -> &'static str {
-        PARSERS[self.distribution as usize].0
+        match self.distribution {
+            Distribution::Uniform => "uniform",
+            Distribution::Normal => "normal",
+        }
     }
 
     fn inputs(&self) -> Names {

@@ -35,7 +35,15 @@ pub enum Reduction {
 impl Reduction {
     /// The op's name.
     pub fn name(self) -> &'static str {
-        PARSERS[self as usize].0
+        match self {
+            Self::Sum => "sum",
+            Self::Mean => "mean",
+            Self::Prod => "prod",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::ArgMin => "argmin",
+            Self::ArgMax => "argmax",
+        }
     }
 }
 

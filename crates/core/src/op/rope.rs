@@ -115,11 +115,7 @@ impl Rule for RopeAppend {
         lengths.expect_broadcast_to(&[batch])?;
         let [_, slots, kv_heads, _] = keys.axes(["batch", "slots", "heads", "size"])?;
         keys.expect_shape(&[batch, slots, kv_heads, size], Some(input))?;
-        if input.dtype() == DType::F32 {
-            keys.expect_dtype(DType::FLOATS)
-        } else {
-            keys.expect_dtype_of(input)
-        }?;
+        keys.expect_float_beside(input)?;
         values.expect_shape(keys.shape(), Some(keys))?;
         values.expect_dtype_of(keys)?;
 

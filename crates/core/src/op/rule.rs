@@ -141,6 +141,14 @@ impl Operand<'_> {
         self.expect_shape(&shape, Some(source)).map(|()| shape[axis])
     }
 
+    /// The dtype of `input`, or any float if that is f32.
+    pub(super) fn expect_float_beside(&self, input: &Self) -> Result<()> {
+        match input.dtype() {
+            DType::F32 => self.expect_dtype(DType::FLOATS),
+            _ => self.expect_dtype_of(input),
+        }
+    }
+
     pub(super) fn expect_dtype_of(&self, source: &Self) -> Result<()> {
         let (got, expected) = (self.dtype(), source.dtype());
         if got == expected {

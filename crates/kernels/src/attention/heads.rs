@@ -1,8 +1,8 @@
 //! Arranging attention's operands for its kernels. A ragged batch has been given an axis B of length 1.
 
-use lanefold_core::{Result, Scalar};
+use lanefold_core::Result;
 
-use crate::map::{copy, fill};
+use crate::map::copy;
 use crate::planner::{Axis, Operand, Planner};
 
 const TOKENS: usize = 1;
@@ -17,8 +17,7 @@ pub(super) fn replace_empty(planner: &mut Planner<'_>, operands: &mut [Operand])
         let mut shape = operand.shape();
         let last = shape.len() - 1;
         shape[last] = shape[last].max(1);
-        let zeros = planner.temporary(operand.dtype, &shape[last..])?;
-        fill(planner, &zeros, Scalar::Int(0))?;
+        let zeros = planner.zeros(operand.dtype, &shape[last..])?;
         *operand = Operand { name: operand.name, label: operand.label, ..zeros }.broadcast(&shape);
     }
     Ok(())

@@ -75,6 +75,7 @@ impl SubgroupSizes {
 
 impl Caps {
     /// Whether a store can round to `dtype` without integer arithmetic.
+    #[doc(hidden)]
     pub fn packs_quickly(&self, dtype: DType) -> bool {
         dtype == DType::F16 && self.exact_f16_pack || dtype == DType::BF16 && self.exact_bf16_pack
     }

@@ -50,7 +50,7 @@ impl Profile {
             Self::Baseline => Caps {
                 browser: caps.browser,
                 capped_loops: caps.capped_loops,
-                // No features: any device that passes the self-check has them.
+                // The self-check finds these. They are not features of WebGPU, so the baseline keeps them.
                 exact_f16_pack: caps.exact_f16_pack,
                 exact_bf16_pack: caps.exact_bf16_pack,
                 workgroup_lanes: caps.workgroup_lanes.min(floor.workgroup_lanes),

@@ -1,22 +1,25 @@
 //! Convolutions, pooling and resizing. A convolution is a matmul whose input is read through its windows, so
 //! that no matrix of patches is stored. Where channels do not mix, a lane walks its own window instead.
 
+mod band;
 mod image;
 mod resize;
+mod taps;
 mod window;
 
-pub(crate) use image::{Patches, Taps};
 pub(crate) use resize::plan_resize;
+pub(crate) use taps::{Patches, Taps};
 pub(crate) use window::plan_pooling;
 
-use lanefold_core::op::{Conv, Precision};
-use lanefold_core::{DType, Result, Scalar};
+use lanefold_core::op::Conv;
+use lanefold_core::{DType, Result};
 
-use crate::map::{self, Formula};
+use crate::map::Formula;
 use crate::matmul::{self, finish, product};
 use crate::planner::{Operand, Planner};
 use crate::rows::widest_word;
-use image::{Band, merged, packed, planar};
+use band::Band;
+use image::{merged, packed, planar};
 
 /// With more outputs than this for each channel of a depthwise convolution, tiles are no longer mostly empty.
 const MAX_MULTIPLIER: usize = 8;
@@ -30,8 +33,7 @@ pub(crate) fn plan(planner: &mut Planner<'_>, op: &Conv, mut operands: Vec<Opera
     let steps = op.epilogue_steps(extras.iter().map(|extra| extra.dtype))?;
     let mut epilogue = Formula::new(steps, [vec![product()], extras].concat(), &output.shape());
     if operands[0].inner().len == 0 {
-        let zero = planner.temporary(DType::F32, &[])?;
-        map::fill(planner, &zero, Scalar::Float(0.0))?;
+        let zero = planner.zeros(DType::F32, &[])?;
         return finish(planner, epilogue, &zero, &output);
     }
 
@@ -52,8 +54,7 @@ pub(crate) fn plan(planner: &mut Planner<'_>, op: &Conv, mut operands: Vec<Opera
     let suits = merged(&weight, 1).is_some();
     let weight = packed(planner, weight, channels, suits)?;
     let weights = merged(&weight, 1).expect("it is packed").split(0, shape[0] / groups);
-    let may_narrow =
-        dtypes == [DType::F16; 2] || op.precision(dtypes[0], dtypes[1]) == Precision::Fast;
+    let may_narrow = matmul::may_narrow(dtypes, op.precision(dtypes[0], dtypes[1]));
 
     let pixel_bytes = groups * channels * input.dtype.size();
     for band in Band::under(planner, [&input, &output], pixel_bytes, &taps)? {

@@ -4,7 +4,8 @@ use lanefold_core::Result;
 use lanefold_core::op::{Resize, ResizeKind};
 use serde::Serialize;
 
-use super::image::{Band, planar};
+use super::band::Band;
+use super::image::planar;
 use super::window::over_pixels;
 use crate::kernel::Spec;
 use crate::planner::{Operand, Planner};

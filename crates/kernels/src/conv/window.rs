@@ -4,7 +4,9 @@ use lanefold_core::op::{Pooling, PoolingKind, Slide};
 use lanefold_core::{DType, Result};
 use serde::Serialize;
 
-use super::image::{Band, Taps, merged, packed, planar};
+use super::Taps;
+use super::band::Band;
+use super::image::{merged, packed, planar};
 use crate::kernel::Spec;
 use crate::map::{Formula, PORTS, Program, pass_constants};
 use crate::matmul::{PRODUCT, finish, plain};

@@ -62,7 +62,7 @@ pub(crate) fn plan_scatter(
     let target =
         if rounds { planner.temporary(DType::F32, &output.shape())? } else { output.clone() };
 
-    copy(planner, input, &target)?;
+    planner.preparing(|it| copy(it, input, &target))?;
     for start in (0..entries).step_by(per_pass) {
         let part =
             |operand: &Operand| operand.clone().narrow(axis, start, per_pass.min(entries - start));
@@ -99,7 +99,7 @@ fn scatter_pass(
     }
     let lines = index.clone().move_last(axis).shape();
     let order = planner.temporary(DType::I64, &lines)?.move_axis(shape.len() - 1, axis);
-    argsort(planner, &index, axis, false, &order)?;
+    planner.preparing(|it| argsort(it, &index, axis, false, &order))?;
 
     let by_rank = |operand: Operand| operand.index_along(axis, &[entries]).broadcast(&shape);
     let bits_if_moved = |operand: Operand| Operand { raw: !adds, ..operand };

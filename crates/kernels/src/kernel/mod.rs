@@ -18,7 +18,7 @@ use serde::Serialize;
 ///
 /// The same struct is the kernel's cache key, so a key cannot miss a field.
 pub(crate) trait Spec: Serialize + Hash + Eq + Debug + Send + Sync + 'static {
-    /// The path under `templates/`, without its extension.
+    /// The path under `templates/wgsl/`, without its extension.
     const TEMPLATE: &str;
 
     /// A programmer's own template, which is rendered after that one.
@@ -81,6 +81,7 @@ impl Kernel {
     }
 
     /// Whether it uses cooperative matrices, which only Vulkan and Metal have.
+    #[doc(hidden)]
     pub fn uses_matrices(&self) -> bool {
         self.0.interface.enable_matrices
     }

@@ -1,7 +1,7 @@
 //! Products by experts: a batch with one product for each, in which a kernel takes only the lines routed to it.
 
-use lanefold_core::op::{ExpertMatmul, Expr, Matmul, Precision};
-use lanefold_core::{DType, Result, Scalar};
+use lanefold_core::op::{ExpertMatmul, Expr, Matmul};
+use lanefold_core::{DType, Result};
 
 use super::factor::{Factor, Form, Reading};
 use super::launch::{Target, launch};
@@ -12,7 +12,7 @@ use super::vector::Vector;
 use super::{DEPTH_UNIT, MAX_DEPTH, product};
 use crate::Caps;
 use crate::index::{Strays, move_indexed};
-use crate::map::{Formula, copy, fill};
+use crate::map::{Formula, copy};
 use crate::planner::{Axis, MAX_LAUNCH_PRODUCTS, Operand, Planner, Verdict};
 use crate::planner::{largest_window, merge_axes};
 use crate::rows::widest_word;
@@ -46,9 +46,8 @@ pub(crate) fn plan_experts(
         (factors[1].axes[0].len, output.inner().len, [input.dtype, factors[1].dtype]);
     let weights = match op.format {
         _ if input.inner().len == 0 => {
-            // Nothing empty can be bound, and zeros give the same sums.
-            input = planner.temporary(input.dtype, &[widest_word(&input) as usize])?;
-            fill(planner, &input, Scalar::Float(0.0))?;
+            // Zeros give the same sums as no terms.
+            input = planner.zeros(input.dtype, &[widest_word(&input) as usize])?;
             Factor::dense(planner, input.clone().broadcast(&[count, width, input.len()]), 0)
         }
         Some(format) => Factor::quantised(factors[1].clone(), format, factors.get(2).cloned()),
@@ -59,8 +58,7 @@ pub(crate) fn plan_experts(
         return Err(planner.unsupported(format!("K is {depth}, and the limit here is {reach}")));
     }
 
-    let may_narrow =
-        dtypes == [DType::F16; 2] || op.precision(dtypes[0], dtypes[1]) == Precision::Fast;
+    let may_narrow = super::may_narrow(dtypes, op.precision(dtypes[0], dtypes[1]));
     let one_line = Form {
         lines: 1,
         lengthwise: true,
@@ -210,15 +208,11 @@ fn read_as_lines(planner: &mut Planner<'_>, operand: &Operand) -> Result<Operand
     if let Some(lines) = as_lines(operand) {
         return Ok(lines);
     }
-    let scratch = planner.temporary(operand.dtype, &operand.shape())?;
-    copy(planner, operand, &scratch)?;
+    let scratch = planner.copied(operand, operand.dtype)?;
     read_as_lines(planner, &scratch)
 }
 
 /// A copy in f16, which repeats where `input` does.
 fn narrowed(planner: &mut Planner<'_>, input: &Operand) -> Result<Operand> {
-    let repeats = (0..input.axes.len() - 1).filter(|&axis| input.axes[axis].stride == 0);
-    let distinct = repeats.fold(input.clone(), |distinct, axis| distinct.narrow(axis, 0, 1));
-    let scratch = planner.temporary(DType::F16, &distinct.shape())?;
-    copy(planner, &distinct, &scratch).map(|()| scratch.broadcast(&input.shape()))
+    Ok(planner.copied(&input.distinct_lines(), DType::F16)?.broadcast(&input.shape()))
 }

@@ -144,11 +144,10 @@ impl Factor {
 /// The padding is left as it is, as kernels drop whatever lies past the end of a line.
 fn padded_copy(planner: &mut Planner<'_>, data: &Operand) -> Result<Operand> {
     let (last, depth) = (data.axes.len() - 1, data.inner().len);
-    let repeats = (0..last).filter(|&axis| data.axes[axis].stride == 0);
-    let distinct = repeats.fold(data.clone(), |distinct, axis| distinct.narrow(axis, 0, 1));
+    let distinct = data.distinct_lines();
     let mut shape = distinct.shape();
     shape[last] = depth.next_multiple_of(widest_word(data) as usize);
     let scratch = planner.temporary(data.dtype, &shape)?.narrow(last, 0, depth);
-    copy(planner, &distinct, &scratch)?;
+    planner.preparing(|planner| copy(planner, &distinct, &scratch))?;
     Ok(Operand { label: data.label, ..scratch }.broadcast(&data.shape()))
 }

@@ -18,10 +18,10 @@ pub(crate) use parts::{finish, plain};
 pub(crate) use vector::MAX_LINES as MAX_VECTOR_ROWS;
 
 use lanefold_core::op::{Matmul, Precision};
-use lanefold_core::{DType, Result, Scalar};
+use lanefold_core::{DType, Result};
 
 use crate::conv::Patches;
-use crate::map::{self, Formula};
+use crate::map::Formula;
 use crate::planner::{Operand, Planner};
 use factor::{Factor, Reading};
 use norm::RmsNorm;
@@ -55,8 +55,7 @@ pub(crate) fn plan(
 
     let (dtypes, depth) = ([0, 1].map(|index| operands[index].dtype), operands[0].inner().len);
     if depth == 0 {
-        let zero = planner.temporary(DType::F32, &[])?;
-        map::fill(planner, &zero, Scalar::Float(0.0))?;
+        let zero = planner.zeros(DType::F32, &[])?;
         return finish(planner, epilogue, &zero, &output);
     }
     let norm = op.rms_norm().and_then(|epsilon| Some(RmsNorm { weight: operands.pop()?, epsilon }));
@@ -105,7 +104,7 @@ fn multiply(
         epilogue.inputs.iter_mut().for_each(|it| *it = it.clone().transposed());
     }
 
-    let may_narrow = dtypes == [DType::F16; 2] || precision == Precision::Fast;
+    let may_narrow = may_narrow(dtypes, precision);
     let epilogue = op.epilogue().map(|_| epilogue);
     multiply_factors(planner, [input, weights], depth, may_narrow, epilogue, &output)
 }
@@ -159,4 +158,9 @@ fn multiply_factors(
 /// Stands for the sums among an epilogue's inputs.
 pub(crate) fn product() -> Operand {
     Operand { dtype: DType::F32, ..Operand::position(PRODUCT, 0, Vec::new()) }
+}
+
+/// Whether factors of these dtypes may be multiplied as f16.
+pub(crate) fn may_narrow(dtypes: [DType; 2], precision: Precision) -> bool {
+    dtypes == [DType::F16; 2] || precision == Precision::Fast
 }

@@ -4,11 +4,13 @@ mod alias;
 mod detour;
 mod launch;
 mod operand;
+mod registers;
 mod scratch;
 mod window;
 
 pub(crate) use launch::{LaunchBuilder, MAX_LAUNCH_PRODUCTS, PRODUCTS_PER_BYTE};
-pub(crate) use operand::{Axis, Operand, follow_memory, key_dtype, merge_axes, register, widened};
+pub(crate) use operand::{Axis, Operand, follow_memory, merge_axes};
+pub(crate) use registers::{key_dtype, register, widened};
 pub(crate) use window::{WINDOW_ALIGNMENT, largest_window};
 
 use std::fmt::Display;
@@ -22,6 +24,12 @@ pub(crate) type Verdict = Result<(), &'static str>;
 
 pub(crate) fn require(holds: bool, otherwise: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise) }
+}
+
+/// Whether the device has workgroups of so many lanes and bytes of memory.
+pub(crate) fn require_workgroup(caps: &Caps, lanes: usize, bytes: usize) -> Verdict {
+    require(lanes <= caps.workgroup_lanes as usize, "a workgroup has too few lanes")
+        .and(require(bytes <= caps.workgroup_bytes as usize, "a workgroup has too little memory"))
 }
 
 /// Which variant to plan.
@@ -74,11 +82,21 @@ impl<'a> Planner<'a> {
                 Ok(variant)
             }
             (Some((variant, Err(why))), _) => Err(self.unsupported(format!("{variant}: {why}"))),
-            (None, Pick::Named(name)) => {
-                Err(self.unsupported(format!("no variant is called {name}")))
-            }
+            (None, Pick::Named(name)) => Err(self.no_variant(name)),
             (None, _) => Err(self.unsupported(last_objection.unwrap_or("it has no variants"))),
         }
+    }
+
+    /// Fails if a variant was asked for by name, and the op had no choice to make.
+    pub(crate) fn check_picked(&self) -> Result<()> {
+        match self.pick {
+            Pick::Named(name) => Err(self.no_variant(name)),
+            Pick::First | Pick::Survey(_) => Ok(()),
+        }
+    }
+
+    fn no_variant(&self, name: &str) -> Error {
+        self.unsupported(format!("no variant is called {name}"))
     }
 
     /// Plans a `pass` that comes before the main kernel, and so must not take the choice that has a name.

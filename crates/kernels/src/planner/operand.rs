@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use lanefold_core::{DType, Desc};
 
+use super::register;
 use crate::Source;
 
 /// One axis of an [`Operand`], in elements.
@@ -183,6 +184,12 @@ impl Operand {
         if self.has_whole_words(self.word) { self.word } else { 1 }
     }
 
+    /// Each line once, where strides of 0 repeat some.
+    pub(crate) fn distinct_lines(&self) -> Self {
+        let repeats = (0..self.axes.len() - 1).filter(|&axis| self.axes[axis].stride == 0);
+        repeats.fold(self.clone(), |distinct, axis| distinct.narrow(axis, 0, 1))
+    }
+
     /// The WGSL type of an element once it is loaded.
     pub(crate) fn register(&self) -> &'static str {
         register(if self.raw && self.dtype != DType::I64 { DType::U32 } else { self.dtype })
@@ -253,28 +260,6 @@ impl Operand {
         let offset = self.offset + start as isize * stride;
         Self { offset, across: Axis::new(len, stride), ..self }
     }
-}
-
-/// The WGSL type that holds a value of `dtype`.
-pub(crate) fn register(dtype: DType) -> &'static str {
-    match dtype {
-        DType::I64 => "int64",
-        dtype => widened(dtype).name(),
-    }
-}
-
-/// The dtype that stores a register with no rounding.
-pub(crate) fn widened(dtype: DType) -> DType {
-    match dtype {
-        DType::F16 | DType::BF16 => DType::F32,
-        DType::U8 | DType::Bool => DType::U32,
-        dtype => dtype,
-    }
-}
-
-/// The dtype of the keys that `order_*` makes of `dtype`.
-pub(crate) fn key_dtype(dtype: DType) -> DType {
-    if dtype == DType::I64 { DType::I64 } else { DType::I32 }
 }
 
 /// Drops or joins those of the first `count` axes that every operand steps through as one, and gives how

@@ -1,7 +1,8 @@
-use lanefold_core::{DType, Result};
+use lanefold_core::{DType, Result, Scalar};
 
 use super::{Operand, Planner, largest_window};
 use crate::Source;
+use crate::map::{copy, fill};
 
 impl Planner<'_> {
     pub(super) fn scratch(&mut self, bytes: u64) -> Result<Source> {
@@ -30,6 +31,19 @@ impl Planner<'_> {
         let layout = Operand::counter("scratch", shape, |_| true);
         let source = Some(self.scratch(layout.len() as u64 * dtype.size() as u64)?);
         Ok(Operand { dtype, source, ..layout })
+    }
+
+    /// A contiguous copy of `operand` in `dtype`, which takes its name and its place in errors.
+    pub(crate) fn copied(&mut self, operand: &Operand, dtype: DType) -> Result<Operand> {
+        let scratch = self.temporary(dtype, &operand.shape())?;
+        self.preparing(|planner| copy(planner, operand, &scratch))?;
+        Ok(Operand { name: operand.name, label: operand.label, ..scratch })
+    }
+
+    /// Zeros, to stand in for an empty operand, which cannot be bound.
+    pub(crate) fn zeros(&mut self, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        let zeros = self.temporary(dtype, shape)?;
+        self.preparing(|planner| fill(planner, &zeros, Scalar::Int(0))).map(|()| zeros)
     }
 
     /// A [`Planner::temporary`] that a later pass can take several steps along `axis` of, in one binding.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Caps;
-use crate::planner::{Verdict, require};
+use crate::planner::{Verdict, require_workgroup};
 use crate::rows::Fold;
 
 /// Words side by side in a workgroup, its lanes, and the lanes to aim for in a launch. Best first.
@@ -69,10 +69,7 @@ impl Columns {
                 steps: if self.height < 2 * steps { self.height } else { steps },
             };
             let slots = if ways > 1 { workgroup } else { 0 };
-            let has_lanes = workgroup <= caps.workgroup_lanes as usize;
-            let has_memory = slots * self.total_bytes <= caps.workgroup_bytes as usize;
-            let verdict = require(has_lanes, "a workgroup has too few lanes")
-                .and(require(has_memory, "a workgroup has too little memory"));
+            let verdict = require_workgroup(caps, workgroup, slots * self.total_bytes);
             if descents.iter().all(|(other, _)| *other != descent) {
                 descents.push((descent, verdict));
             }

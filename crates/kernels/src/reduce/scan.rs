@@ -74,12 +74,11 @@ fn scan(planner: &mut Planner<'_>, input: &Operand, axis: usize, output: &Operan
         (summed > 0).then(|| planner.partials(widened(output.dtype), &shape, axis)).transpose()?;
     if let Some(sums) = &sums {
         let terms = [input.clone().narrow(axis, 0, summed * chunk)];
-        Pass::in_chunks(planner.caps, &terms, axis, chunk).launch(
-            planner,
-            &[sums.written_as("output")],
-            None,
-        )?;
-        scan(planner, sums, axis, sums)?;
+        planner.preparing(|planner| {
+            let pass = Pass::in_chunks(planner.caps, &terms, axis, chunk);
+            pass.launch(planner, &[sums.written_as("output")], None)?;
+            scan(planner, sums, axis, sums)
+        })?;
     }
 
     // The first chunk, which has no carry, then the other whole ones, then the rest.

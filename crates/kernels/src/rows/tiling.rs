@@ -85,7 +85,7 @@ impl Rows {
         let worthwhile = |&word: &u32| {
             !self.ragged || [1, widest].contains(&word) || word as usize * lead.dtype.size() == 4
         };
-        // bf16 takes more arithmetic, and with one fold measures 4% faster with twice the rows in a workgroup.
+        // bf16 takes more arithmetic, which with one fold is better hidden by twice the rows in a workgroup.
         // Not so a kernel with so many registers that few lanes fit a core.
         let mut workgroups = [Fold::MIN_WORKGROUP, Fold::large_workgroup(caps)];
         let is_light = folds == 1 && self.device_lanes >= DEVICE_LANES;

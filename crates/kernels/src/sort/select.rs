@@ -6,7 +6,7 @@ use lanefold_core::{DType, Result};
 use serde::Serialize;
 
 use crate::kernel::Spec;
-use crate::planner::{Axis, Operand, Planner, Verdict, require};
+use crate::planner::{Axis, Operand, Planner, Verdict, require, require_workgroup};
 use crate::rows::{Addressing, Fold};
 use crate::{Caps, Route};
 
@@ -71,8 +71,7 @@ impl Selection {
             let room = ((wanted - 1) * held + 1).max(lanes).next_multiple_of(2);
             let bytes = fold.rows * room * ENTRY_BYTES + fold.rows.next_multiple_of(4) * 12;
             let verdict = require(!first || keys.dtype != DType::I64, "the keys have 64 bits")
-                .and(require(lanes <= caps.workgroup_lanes, "a workgroup has too few lanes"))
-                .and(require(bytes <= caps.workgroup_bytes, "a workgroup has too little memory"));
+                .and(require_workgroup(caps, lanes as usize, bytes as usize));
             let selection = Self { fold, held, room };
             if all.iter().all(|(other, _)| *other != selection) {
                 all.push((selection, verdict));

@@ -38,6 +38,7 @@ use bytes::Bytes;
 use files::{Files, InMemory};
 use gguf::Gguf;
 pub use gguf::{Metadata, MetadataValue};
+pub(crate) use lanefold::safetensors::header::printable;
 #[cfg(not(target_family = "wasm"))]
 pub use open::OpenOptions;
 use progress::Observer;
@@ -190,12 +191,4 @@ impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Checkpoint").field(&self.path).finish()
     }
-}
-
-/// Text from a file, made short and free of control characters so that a message can quote it.
-pub(crate) fn printable(text: &str) -> String {
-    const MAX_CHARS: usize = 120;
-    let mut chars = text.chars().map(|it| if it.is_control() { '\u{fffd}' } else { it });
-    let start: String = chars.by_ref().take(MAX_CHARS).collect();
-    if chars.next().is_some() { start + "..." } else { start }
 }

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use lanefold::DType;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use lanefold::safetensors::header::{self, dtype};
 use serde::Deserialize;
 
 use super::bytes::LFS_POINTER;
 use super::stored::{Encoding, Index, Stored, about};
-use super::{Bytes, Checkpoint, printable};
+use super::{Bytes, Checkpoint};
 use crate::{Error, Result};
 
 const SINGLE: &str = "model.safetensors";
@@ -49,16 +48,7 @@ pub(super) fn parse(path: &Path, file: &Bytes) -> Result<BTreeMap<String, Stored
     if file.is_lfs_pointer() {
         return Err(Error::file(path, LFS_POINTER));
     }
-    let (_, header) = SafeTensors::read_metadata(file).map_err(|error| {
-        use SafeTensorError::{HeaderTooSmall, InvalidHeaderLength, MetadataIncompleteBuffer};
-        let verdict = match error {
-            HeaderTooSmall | InvalidHeaderLength => "is truncated, or is not a safetensors file",
-            MetadataIncompleteBuffer => "is truncated, or longer than its header says",
-            _ => "is not a valid safetensors file",
-        };
-        Error::file(path, format!("{verdict} ({})", printable(&error.to_string())))
-    })?;
-
+    let header = header::parse(path, file)?;
     let (path, data) = (Arc::<Path>::from(path), file.len() - header.data_len());
     let tensors = header.tensors().into_iter().map(|(name, info)| {
         let stored = Stored {
@@ -71,18 +61,4 @@ pub(super) fn parse(path: &Path, file: &Bytes) -> Result<BTreeMap<String, Stored
         (name, stored)
     });
     Ok(tensors.collect())
-}
-
-fn dtype(stored: Dtype) -> Option<DType> {
-    Some(match stored {
-        Dtype::F32 => DType::F32,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::I32 => DType::I32,
-        Dtype::U32 => DType::U32,
-        Dtype::I64 => DType::I64,
-        Dtype::U8 => DType::U8,
-        Dtype::BOOL => DType::Bool,
-        _ => return None,
-    })
 }

@@ -5,6 +5,7 @@ use crate::Result;
 /// A matrix of `[outputs, inputs]` on a device, which is quantised if its checkpoint has it so.
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a model has few, and a box would be in every match")]
+#[non_exhaustive]
 pub enum Weight {
     /// Floats.
     Dense(Tensor),

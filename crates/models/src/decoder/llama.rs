@@ -82,7 +82,8 @@ impl Llama {
         for (index, (layer, [keys, values])) in self.layers.iter().zip(&cache.layers).enumerate() {
             let packed = self.project(&x, &layer.attention_norm, &layer.query_key_value)?;
             let packed = packed.reshape(&[1, count, heads + 2 * kv_heads, head_size])?;
-            let mut query = packed.rope_append(cos, sin, length, rotary.pairing, [keys, values])?;
+            let mut query =
+                packed.rope_append_into(cos, sin, length, rotary.pairing, [keys, values])?;
             if index + 1 == self.layers.len() {
                 // Later tokens need nothing more of the others.
                 (x, query) =

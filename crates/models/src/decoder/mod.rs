@@ -19,6 +19,7 @@
 
 mod cache;
 mod config;
+mod generated;
 mod generation;
 mod llama;
 mod parameters;
@@ -33,9 +34,10 @@ use lanefold::{DType, Device, Quant};
 use crate::checkpoint::{CONFIG, Checkpoint};
 use crate::{Error, Result};
 pub use config::Config;
+use generated::Generated;
 pub use generation::Generation;
 use llama::Llama;
-use parameters::{Generated, Stored};
+use parameters::Stored;
 pub use session::Session;
 
 /// A Llama model on a device. Clones are cheap, and any number of [`Session`]s may share one.

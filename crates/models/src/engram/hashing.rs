@@ -105,7 +105,7 @@ impl Hasher {
     ) -> Result<(Tensor, Tensor)> {
         let ids = ids.iter().map(|&id| self.compress(id)).collect::<Result<Vec<_>>>()?;
         let ids = Tensor::from_slice(self.sizes.device(), &shape, &ids)?;
-        let hash = ids.ngram_hash(&self.multipliers, &self.sizes, self.op);
+        let hash = ids.ngram_hash_builder(&self.multipliers, &self.sizes, self.op);
         hash.past_ids(past).head_offsets(&self.offsets).eos_token_id(self.eos.as_ref()).run()
     }
 

@@ -3,7 +3,7 @@
 use lanefold::{DType, Error, Expr, Result, Tensor};
 
 use super::create::positions;
-use super::{Entry, along, cast, invalid};
+use super::{Entry, along, invalid};
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, many, one};
 use crate::site::{Claim, Site, decline, require};
@@ -72,7 +72,7 @@ fn fused(
         if [query.dtype(), DType::Bool].contains(&it.dtype()) {
             Ok(it)
         } else {
-            cast(&it, DType::F32)
+            it.to_dtype(DType::F32)
         }
     });
     let (mask, [query, key, value]) =
@@ -94,8 +94,8 @@ fn stepwise(
         (query.dims()?, value.dims()?);
     let rows = heads / kv_heads.max(1) * tokens;
     let (queries, key) = (
-        cast(query, DType::F32)?.reshape(&[batch, kv_heads, rows, size])?,
-        cast(key, DType::F32)?.t()?,
+        query.to_dtype(DType::F32)?.reshape(&[batch, kv_heads, rows, size])?,
+        key.to_dtype(DType::F32)?.t()?,
     );
     let scaled = queries
         .matmul_builder(&key)
@@ -115,7 +115,7 @@ fn stepwise(
     // A query that sees nothing gives zeros.
     let weights = masked.eq(f64::NEG_INFINITY)?.where_cond(0, masked.softmax(-1))?;
     let mixed =
-        weights.reshape(&[batch, kv_heads, rows, keys])?.matmul(&cast(value, DType::F32)?)?;
+        weights.reshape(&[batch, kv_heads, rows, keys])?.matmul(&value.to_dtype(DType::F32)?)?;
     Ok((mixed.reshape(&[batch, heads, tokens, value_size])?, [scaled, capped, masked, weights]))
 }
 
@@ -180,7 +180,10 @@ fn standard(site: &Site<'_>) -> Claim<Kernel> {
         let (operands, scale) = ([&query, &key, &value], scale.unwrap_or(usual_scale(&query)?));
         let (mut output, scores) = if shows_scores || cap > 0.0 || scale <= 0.0 {
             let (output, scores) = stepwise(inputs, operands, [scale, cap], &sight)?;
-            (cast(&output, dtype)?, shows_scores.then(|| cast(&scores[stage], dtype)).transpose()?)
+            (
+                output.to_dtype(dtype)?,
+                shows_scores.then(|| scores[stage].to_dtype(dtype)).transpose()?,
+            )
         } else {
             (fused(inputs, operands, scale, &sight)?, None)
         };

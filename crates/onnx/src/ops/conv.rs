@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanefold::op::{Conv, Pooling, PoolingKind, Window};
 use lanefold::{DType, Expr, Result, Tensor};
 
-use super::{Entry, along, cast, channels_first, channels_last, invalid, move_axis, product};
+use super::{Entry, along, channels_first, channels_last, invalid, move_axis, product};
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, lazy, one};
 use crate::site::{Claim, Site, decline, require};
@@ -19,7 +19,7 @@ pub(super) const OPS: &[Entry] = &[
         let (pool, dtype) = (Pool::new(site)?, site.dtype(0)?);
         let wide = if dtype.is_float() { dtype } else { DType::F32 };
         Ok(one(move |inputs| {
-            cast(&pool.run(&cast(&inputs.get(0)?, wide)?, PoolingKind::Max)?, dtype)
+            pool.run(&inputs.get(0)?.to_dtype(wide)?, PoolingKind::Max)?.to_dtype(dtype)
         }))
     }),
     ("AveragePool", 7, |site| {

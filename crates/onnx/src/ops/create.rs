@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use lanefold::{DType, Device, Expr, Result, Scalar, Tensor};
 
-use super::{Entry, along, axis_of, cast, lengths};
+use super::{Entry, along, axis_of, lengths};
 use crate::MAX_HOST_ELEMENTS;
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, one};
@@ -65,7 +65,8 @@ fn trilu(site: &Site<'_>) -> Claim<Kernel> {
 fn one_hot(site: &Site<'_>) -> Claim<Kernel> {
     let axis = site.axis(-1);
     Ok(one(move |inputs| {
-        let (index, values) = (cast(&inputs.get(0)?, DType::I64)?.unsqueeze(axis)?, inputs.get(2)?);
+        let (index, values) =
+            (inputs.get(0)?.to_dtype(DType::I64)?.unsqueeze(axis)?, inputs.get(2)?);
         let depth = lengths(&[inputs.scalar(1)?.to_i64()])?[0];
         let classes =
             along(&positions(inputs, depth)?, axis_of(axis as i64, index.rank())?, index.rank())?;

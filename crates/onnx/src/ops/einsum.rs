@@ -2,7 +2,7 @@
 
 use lanefold::{DType, Desc, Layout, Result, Tensor, View};
 
-use super::{Entry, cast, invalid, product};
+use super::{Entry, invalid, product};
 use crate::kernel::{Kernel, one};
 use crate::site::{Claim, Site, require};
 
@@ -46,7 +46,7 @@ fn einsum(site: &Site<'_>) -> Claim<Kernel> {
             operands.iter().flat_map(|it| &it.1).any(|it| is_lone(it) && !output.contains(it));
         if operands.len() > 2 || sums_early {
             for operand in &mut operands {
-                operand.0 = cast(&operand.0, DType::F32)?;
+                operand.0 = operand.0.to_dtype(DType::F32)?;
             }
         }
         let mut result = operands.remove(0);
@@ -56,7 +56,7 @@ fn einsum(site: &Site<'_>) -> Claim<Kernel> {
                 Vec::from_iter(operands.iter().flat_map(|it| &it.1).chain(&output).copied());
             result = contract(result, next, &needed)?;
         }
-        cast(&result.keeping(&output)?.arranged(&output)?, dtype)
+        result.keeping(&output)?.arranged(&output)?.to_dtype(dtype)
     }))
 }
 

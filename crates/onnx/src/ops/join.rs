@@ -3,13 +3,12 @@ use lanefold::{DType, Expr, Result, Scalar, Tensor};
 use super::{Entry, axis_of, channels_first, channels_last, invalid, is_channels_last, lengths};
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, one};
-use crate::site::{Claim, Site, require};
+use crate::site::{Claim, Site};
 
 pub(super) const OPS: &[Entry] =
     &[("Concat", 4, concat), ("Pad", 2, pad), ("Tile", 6, |_| Ok(one(tile)))];
 
 fn concat(site: &Site<'_>) -> Claim<Kernel> {
-    require(site.node.inputs.len() <= 1024, "it has over 1,024 inputs")?;
     let axis = site.axis(0);
     let kernel = one(move |inputs| {
         let parts = inputs.all()?;

@@ -19,7 +19,7 @@ mod views;
 
 use std::fmt::Display;
 
-use lanefold::{DType, Error, Result, Tensor};
+use lanefold::{Error, Result, Tensor};
 
 use crate::kernel::Kernel;
 use crate::site::{Claim, Site, decline, require};
@@ -108,11 +108,6 @@ fn lengths(values: &[i64]) -> Result<Vec<usize>> {
 /// An absurd product stays absurd, for the tensor of that shape to refuse.
 fn product(lens: &[usize]) -> usize {
     lens.iter().fold(1, |all, &len| all.saturating_mul(len))
-}
-
-/// The tensor itself, if it has that dtype already.
-fn cast(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
-    if tensor.dtype() == dtype { Ok(tensor.clone()) } else { tensor.to_dtype(dtype) }
 }
 
 /// A vector as a tensor of `rank` axes, in which it lies along `axis`.

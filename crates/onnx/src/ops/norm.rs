@@ -4,7 +4,7 @@ use lanefold::op::{Norm, NormKind, Window};
 use lanefold::{DType, Expr, Result, Tensor};
 
 use super::reduce::p_norm;
-use super::{Entry, along, axis_of, cast, invalid, product, signed};
+use super::{Entry, along, axis_of, invalid, product, signed};
 use crate::kernel::{Kernel, lazy, many, one};
 use crate::site::{Claim, Site, require};
 use crate::value::Value;
@@ -59,7 +59,7 @@ fn apply(mut norm: Norm, x: &Tensor, optional: [Option<&Tensor>; 3]) -> Result<V
 
 /// In f32.
 fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
-    let x = cast(x, DType::F32)?;
+    let x = x.to_dtype(DType::F32)?;
     let mean = x.mean_keepdim(axes)?;
     let variance = Tensor::fuse([&x, &mean], |[x, mean]| (x - mean).sqr())?.mean_keepdim(axes)?;
     Ok([mean, variance])
@@ -90,7 +90,7 @@ fn trailing(site: &Site<'_>, kind: NormKind) -> Claim<Kernel> {
             apply(norm, &rows, [None, scale?.as_ref(), bias?.as_ref()])?[0].reshape(x.shape())?
         } else {
             let normed =
-                apply(norm, &cast(&rows, DType::F32)?, [None; 3])?[0].reshape(x.shape())?;
+                apply(norm, &rows.to_dtype(DType::F32)?, [None; 3])?[0].reshape(x.shape())?;
             affine(&normed, parameters.each_ref().map(Option::as_ref), dtype)?
         }];
         if has_statistics {

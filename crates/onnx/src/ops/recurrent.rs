@@ -95,9 +95,7 @@ fn pass(
         states = advance(cell, &driven, &states, &recurrence, &biases[1])?;
         hidden.push(states[0].clone());
     }
-    // A join takes up to 1,024 parts.
-    let runs = hidden.chunks(1024).map(|run| Tensor::stack(run, 0)).collect::<Result<Vec<_>>>()?;
-    let all = Tensor::cat(&runs, 0)?;
+    let all = Tensor::stack(&hidden, 0)?;
     Ok([vec![if backwards { all.flip(0)? } else { all }], states].concat())
 }
 

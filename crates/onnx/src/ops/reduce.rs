@@ -2,7 +2,7 @@ use lanefold::{DType, Expr, Result, Scalar, Tensor};
 
 use super::create::positions;
 use super::views::as_matrix;
-use super::{Entry, along, axis_of, cast, product, signed};
+use super::{Entry, along, axis_of, product, signed};
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, one};
 use crate::site::{Claim, Site};
@@ -17,7 +17,7 @@ pub(super) const OPS: &[Entry] = &[
     ("ReduceSumSquare", 1, |site| reduce(site, sum_of_squares)),
     ("ReduceL2", 1, |site| of_floats(site, |x, axes| sum_of_squares(x, axes)?.sqrt())),
     ("ReduceLogSum", 1, |site| {
-        of_floats(site, |x, axes| cast(x, DType::F32)?.sum_keepdim(axes)?.log())
+        of_floats(site, |x, axes| x.to_dtype(DType::F32)?.sum_keepdim(axes)?.log())
     }),
     ("ReduceLogSumExp", 1, |site| of_floats(site, log_sum_exp)),
     ("ArgMax", 1, |site| arg(site, |x, axis| x.argmax_keepdim(axis))),
@@ -49,7 +49,7 @@ fn reduce(site: &Site<'_>, reducer: Reducer) -> Claim<Kernel> {
             axes.iter().map(|&it| Ok(axis_of(it, x.rank())? as i64)).collect::<Result<Vec<_>>>()?;
         axes.sort_unstable();
         axes.dedup();
-        let reduced = cast(&reducer(&x, &signed(&axes))?, x.dtype())?;
+        let reduced = reducer(&x, &signed(&axes))?.to_dtype(x.dtype())?;
         axes.iter()
             .rev()
             .filter(|_| !keeps)
@@ -69,7 +69,7 @@ fn global(
     let dtype = site.float_dtype()?;
     Ok(one(move |inputs| {
         let x = inputs.get(0)?;
-        cast(&reducer(&x, &Vec::from_iter(2..x.rank() as isize))?, dtype)
+        reducer(&x, &Vec::from_iter(2..x.rank() as isize))?.to_dtype(dtype)
     }))
 }
 
@@ -147,7 +147,7 @@ fn cumsum(site: &Site<'_>) -> Claim<Kernel> {
             let widths = Vec::from_iter((0..x.rank()).map(|own| (usize::from(own == axis), 0)));
             terms = terms.pad(&widths, 0)?.narrow(axis as isize, 0, x.shape()[axis])?;
         }
-        turn(cast(&terms.cumsum(axis as isize)?, x.dtype())?)
+        turn(terms.cumsum(axis as isize)?.to_dtype(x.dtype())?)
     }))
 }
 

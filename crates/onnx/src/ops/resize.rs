@@ -3,7 +3,7 @@
 use lanefold::op::ResizeKind;
 use lanefold::{DType, Result, Tensor};
 
-use super::{Entry, along, axis_of, cast, channels_first, channels_last, invalid, lengths};
+use super::{Entry, along, axis_of, channels_first, channels_last, invalid, lengths};
 use crate::inputs::Inputs;
 use crate::kernel::{Kernel, one};
 use crate::site::{Claim, Site, require};
@@ -139,7 +139,7 @@ impl Resize {
             )?;
             resized = inside.where_cond(resized, self.outside_value)?;
         }
-        cast(&resized, x.dtype())
+        resized.to_dtype(x.dtype())
     }
 
     fn stretches(&self, inputs: &Inputs<'_>, shape: &[usize]) -> Result<Vec<Stretch>> {

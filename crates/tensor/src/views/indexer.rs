@@ -11,11 +11,20 @@ pub trait Indexer: sealed::Picks {}
 
 impl<T: sealed::Picks> Indexer for T {}
 
+/// What [`Tensor::slice`](crate::Tensor::slice) takes: any range that an [`Indexer`] may be.
+pub trait IndexRange: sealed::Spans {}
+
+impl<T: sealed::Spans> IndexRange for T {}
+
 mod sealed {
     use std::ops::Bound;
 
     pub trait Picks {
         fn push_to(self, picks: &mut Vec<Pick>);
+    }
+
+    pub trait Spans {
+        fn span(&self) -> Span;
     }
 
     /// An integer, held so wide that no arithmetic on it overflows.
@@ -35,7 +44,7 @@ mod sealed {
 }
 
 impl Span {
-    pub(super) fn of<T: sealed::Position>(range: &impl RangeBounds<T>) -> Self {
+    fn of<T: sealed::Position>(range: &impl RangeBounds<T>) -> Self {
         Self(range.start_bound().map(|at| at.widen()), range.end_bound().map(|at| at.widen()))
     }
 }
@@ -102,6 +111,12 @@ integers!(usize, isize, i32, i64);
 
 macro_rules! ranges {
     ($($range:ident),*) => {$(
+        impl<T: sealed::Position> sealed::Spans for $range<T> {
+            fn span(&self) -> Span {
+                Span::of(self)
+            }
+        }
+
         impl<T: sealed::Position> sealed::Picks for $range<T> {
             fn push_to(self, picks: &mut Vec<Pick>) {
                 picks.push(Pick::Many(Span::of(&self)));
@@ -111,6 +126,12 @@ macro_rules! ranges {
 }
 
 ranges!(Range, RangeFrom, RangeTo, RangeInclusive, RangeToInclusive);
+
+impl sealed::Spans for RangeFull {
+    fn span(&self) -> Span {
+        Span::of::<isize>(self)
+    }
+}
 
 impl sealed::Picks for RangeFull {
     fn push_to(self, picks: &mut Vec<Pick>) {

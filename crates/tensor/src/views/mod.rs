@@ -1,7 +1,7 @@
 mod indexer;
 mod slices;
 
-pub use indexer::Indexer;
+pub use indexer::{IndexRange, Indexer};
 
 use lanefold_core::{Desc, Layout, View};
 

@@ -1,9 +1,7 @@
-use std::ops::RangeBounds;
-
 use lanefold_core::Layout;
 
-use super::Indexer;
-use super::indexer::{Pick, Span};
+use super::indexer::Pick;
+use super::{IndexRange, Indexer};
 use crate::{Error, Result, Tensor};
 
 /// # Slices
@@ -18,6 +16,7 @@ use crate::{Error, Result, Tensor};
 /// assert_eq!(x.i(-1)?.to_vec::<i32>()?, [8, 9, 10, 11]);
 /// assert_eq!(x.i((1.., ..2))?.to_vec::<i32>()?, [4, 5, 8, 9]);
 /// assert_eq!(x.slice(-1, 1.., 2)?.to_vec::<i32>()?, [1, 3, 5, 7, 9, 11]);
+/// assert_eq!(x.slice(0, ..x.dim(0)?, 2)?.shape(), [2, 4]);
 /// assert_eq!(x.chunk(2, -1)?[1].shape(), [3, 2]);
 /// # Ok::<(), lanefold::Error>(())
 /// ```
@@ -52,12 +51,12 @@ impl Tensor {
     }
 
     /// Keeps every `step`th index of `range` along `axis`. To go backwards, [`flip`](Tensor::flip) it.
-    pub fn slice(&self, axis: isize, range: impl RangeBounds<isize>, step: usize) -> Result<Self> {
+    pub fn slice(&self, axis: isize, range: impl IndexRange, step: usize) -> Result<Self> {
         let axis = self.axis("slice", axis)?;
         if step == 0 {
             return Err(Error::argument("slice", "step", "is 0"));
         }
-        let layout = self.pick("slice", self.layout(), axis, Pick::Many(Span::of(&range)))?;
+        let layout = self.pick("slice", self.layout(), axis, Pick::Many(range.span()))?;
         self.with_layout(layout.step_by(axis, step)?)
     }
 

@@ -85,6 +85,7 @@ impl Conv {
     }
 
     /// The same without its epilogue.
+    #[doc(hidden)]
     pub fn plain(&self) -> Self {
         Self { epilogue: Epilogue::default(), ..self.clone() }
     }
@@ -134,10 +135,7 @@ impl Rule for Conv {
         let (op, input, weight, groups) = (self.name(), &inputs[0], &inputs[1], self.groups);
         let (batch, sides, channels) = image(input)?;
         input.expect_dtype(DType::FLOATS)?;
-        match input.dtype() {
-            DType::F32 => weight.expect_dtype(DType::FLOATS)?,
-            _ => weight.expect_dtype_of(input)?,
-        }
+        weight.expect_float_beside(input)?;
         if groups == 0 || !channels.is_multiple_of(groups) {
             let problem =
                 format!("is {groups}, expected a divisor of the input's {channels} channels");

@@ -36,6 +36,7 @@ pub struct Slide {
 
 impl Slide {
     /// That of an axis that a 1-d call does not have.
+    #[doc(hidden)]
     pub const STILL: Self = Self { taps: 1, stride: 1, dilation: 1, before: 0, after: 0 };
 
     /// The positions from the first tap to the last, both counted.

@@ -37,6 +37,7 @@ pub enum Node {
 
 impl Node {
     /// The same node, with each argument renumbered.
+    #[doc(hidden)]
     pub fn map_arguments(self, mut renumber: impl FnMut(usize) -> usize) -> Self {
         match self {
             Self::Input(_) | Self::Constant(_) | Self::Position => self,

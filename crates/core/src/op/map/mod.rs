@@ -1,8 +1,9 @@
 mod expr;
-pub(super) mod named;
+mod named;
 mod typing;
 
 pub use expr::{Binary, Expr, Node, Unary};
+pub(super) use named::PARSERS;
 pub use typing::Step;
 
 use super::{Names, Operand, Rule, numbered_inputs};

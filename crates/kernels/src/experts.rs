@@ -1,3 +1,5 @@
+//! Adding up what the experts gave. Their products are planned in `matmul/experts.rs`.
+
 use lanefold_core::{DType, Result};
 use serde::Serialize;
 
