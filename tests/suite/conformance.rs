@@ -5,20 +5,21 @@ use lanefold::{Backend, DType, Device, GpuOptions, Profile};
 use lanefold_conformance::{Case, Entry, Outcome, cases, entries, example};
 use lanefold_kernels::Call;
 
-use crate::support::{gpu, private, shared};
+use crate::support::{gpu, private};
 
-/// Tests take the cases in turn, so that cores can share them.
+/// Each share has devices of its own, as one device of lavapipe's compiles on one core.
 const SHARES: usize = 4;
 
 /// A case is prepared once, and run under each profile that plans it differently.
 fn passes_under_every_profile(share: usize) -> Result<()> {
-    let mut failures = Vec::new();
-    for case in cases()?.iter().skip(share).step_by(SHARES) {
+    let devices =
+        Vec::from_iter(Profile::ALL.iter().map(|&it| private(GpuOptions::new().profile(it))));
+    let (cases, mut failures) = (cases()?, Vec::new());
+    for case in cases.chunks(cases.len().div_ceil(SHARES)).nth(share).unwrap() {
         let (inputs, outputs) = case.views(Device::cpu().backend())?;
         let (trial, call) = (case.prepare()?, Call::on_views(case.op(), &inputs, &outputs));
         let mut plans = Vec::new();
-        for &profile in Profile::ALL {
-            let gpu = gpu(shared(profile));
+        for (profile, gpu) in Profile::ALL.iter().zip(devices.iter().map(gpu)) {
             let plan = call.plan(gpu.caps())?;
             if plans.contains(&plan) {
                 continue;

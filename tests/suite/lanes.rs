@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use lanefold::{Device, GpuOptions};
 use lanefold_conformance::{Entry, Outcome, cases};
-use lanefold_kernels::{Call, Route, SubgroupSizes};
+use lanefold_kernels::{Call, Plan, Route, SubgroupSizes};
 
 use crate::support::{assert_passes, gpu, private};
 
@@ -16,6 +16,11 @@ fn requested_subgroups() -> Option<String> {
 
 fn open(options: GpuOptions) -> Device {
     private(if requested_subgroups().is_some() { options.adapter("llvmpipe") } else { options })
+}
+
+fn uses_subgroups(plan: &Plan) -> Result<bool> {
+    let sources = plan.launches().iter().map(|launch| launch.kernel().wgsl());
+    Ok(sources.collect::<Result<String, _>>()?.contains("subgroup"))
 }
 
 #[test]
@@ -39,12 +44,23 @@ fn every_variant_is_right_and_every_route_is_reached() -> Result<()> {
     let mut reached = BTreeSet::new();
     for case in cases()?.iter().filter(|case| case.name().contains("/routes-")) {
         let (trial, (inputs, outputs)) = (case.prepare()?, case.views(gpu)?);
-        let variants = Call::on_views(case.op(), &inputs, &outputs).variants(gpu.caps())?;
-        for name in variants.iter().filter(|it| it.rejection.is_none()).map(|it| &it.name) {
-            let forced = trial
-                .run_with(gpu, |op, inputs, outputs| gpu.run_variant(name, op, inputs, outputs));
-            let outcome = pollster::block_on(forced);
-            assert!(matches!(outcome, Outcome::Passed(_)), "{} as {name} {outcome}", case.name());
+        let call = Call::on_views(case.op(), &inputs, &outputs);
+        let variants = call.variants(gpu.caps())?;
+        let valid = variants.iter().filter(|it| it.rejection.is_none()).map(|it| &it.name);
+        for (rank, name) in valid.enumerate() {
+            // The first run takes every variant, and a repeat only those that its size can change.
+            let plan = call.plan_variant(gpu.caps(), name)?;
+            if requested_subgroups().is_none() || rank == 0 || uses_subgroups(&plan)? {
+                let forced = trial.run_with(gpu, |op, inputs, outputs| {
+                    gpu.run_variant(name, op, inputs, outputs)
+                });
+                let outcome = pollster::block_on(forced);
+                assert!(
+                    matches!(outcome, Outcome::Passed(_)),
+                    "{} as {name} {outcome}",
+                    case.name()
+                );
+            }
             // A fused formula has no entry of its own.
             let family = Entry::named(case.op().name()).map_or("map", |it| it.family());
             let dtype = inputs[0].desc().dtype();

@@ -1,13 +1,15 @@
 use std::path::PathBuf;
+use std::process::{Command, Output};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::{vulkan, wheel};
 
 /// Each build takes all of these, or Cargo would build their dependencies again with other features.
 /// xtask is left out, as Windows cannot replace a program that is running.
-const PACKAGES: &[&str] = &["--workspace", "--exclude", "xtask", "--exclude", "xtask-bindgen"];
+const PACKAGES: &[&str] = &["--workspace", "--exclude", "xtask*"];
 
 /// Builds all that is tested, and gives the folder that it is in.
 pub(crate) fn build(sh: &Shell) -> Result<PathBuf> {
@@ -29,24 +31,29 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
         eprintln!("note: other subgroup sizes and 8 x 8 matrices are tested on lavapipe, on Linux");
         return Ok(());
     }
-    // At 1,024 bits lavapipe claims subgroups of 32 and computes them wrongly, as a broken driver would.
-    for (vector_bits, subgroups) in [("128", "4"), ("256", "8"), ("512", "16"), ("1024", "broken")]
-    {
-        eprintln!("\nOn lavapipe, with subgroups: {subgroups}");
-        (suite(sh).arg("lanes::"))
-            .env("LP_NATIVE_VECTOR_WIDTH", vector_bits)
-            .env("LANEFOLD_TEST_LAVAPIPE_SUBGROUPS", subgroups)
-            .run()?;
-    }
-
-    eprintln!("\nOn lavapipe, with 8 x 8 cooperative matrices");
-    (suite(sh).arg("matrices::"))
+    let matrices = (suite(sh).arg("matrices::"))
         .envs(vulkan::only(&vulkan::lavapipe_with_matrices(sh)?))
         // The default follows the CPU, and the subgroup size with it.
         .env("LP_NATIVE_VECTOR_WIDTH", "256")
-        .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8")
-        .run()?;
-    Ok(())
+        .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8");
+    let mut repeats = vec![("8 x 8 cooperative matrices".to_owned(), Command::from(matrices))];
+    // At 1,024 bits lavapipe claims subgroups of 32 and computes them wrongly, as a broken driver would.
+    for (vector_bits, subgroups) in [("128", "4"), ("256", "8"), ("512", "16"), ("1024", "broken")]
+    {
+        let lanes = (suite(sh).arg("lanes::"))
+            .env("LP_NATIVE_VECTOR_WIDTH", vector_bits)
+            .env("LANEFOLD_TEST_LAVAPIPE_SUBGROUPS", subgroups);
+        repeats.push((format!("subgroups: {subgroups}"), lanes.into()));
+    }
+    eprintln!("\nRepeating some tests on lavapipe. Each run is shown when it ends.");
+    // Each spends most of its time compiling on one core.
+    repeats.into_par_iter().try_for_each(|(what, mut tests)| {
+        let Output { status, stdout, stderr } = tests.output()?;
+        let [stdout, stderr] = [&stdout, &stderr].map(|it| String::from_utf8_lossy(it));
+        eprintln!("\nOn lavapipe, with {what}\n{stderr}{stdout}");
+        ensure!(status.success(), "the tests failed on lavapipe, with {what}");
+        Ok(())
+    })
 }
 
 pub(crate) fn soak(sh: &Shell, parts: &[String]) -> Result<()> {
