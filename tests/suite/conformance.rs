@@ -1,7 +1,7 @@
 use std::{env, fs};
 
 use anyhow::Result;
-use lanefold::{Backend, DType, Device, GpuOptions, Profile};
+use lanefold::{Backend, DType, Device, Error, GpuOptions, Profile};
 use lanefold_conformance::{Case, Entry, Outcome, cases, entries, example};
 use lanefold_kernels::Call;
 
@@ -88,6 +88,7 @@ fn reports_indices_out_of_range(backend: &dyn Backend) -> Result<()> {
         for stray in [4_i64, -1, (1 << 32) + 1] {
             backend.write(inputs[index].buffer(), 8, &stray.to_le_bytes())?;
             assert_eq!(attempt(), Err(op.out_of_range()), "{name} at {stray}");
+            assert!(matches!(op.out_of_range(), Error::IndexOutOfRange { .. }));
             backend.clear_index_error()?;
             backend.sync().wait()?;
         }

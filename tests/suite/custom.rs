@@ -87,7 +87,7 @@ fn every_fold_route_gives_the_same() -> Result<()> {
     let (device, op) = (shared(Profile::Native), centre(0.5));
     let inputs = inputs(device, DType::F32, [9, 64]);
     let outputs = Tensor::apply(&op, &inputs.each_ref())?;
-    let views = |tensors: &[Tensor]| Vec::from_iter(tensors.iter().map(|it| it.view().clone()));
+    let views = |tensors: &[Tensor]| Vec::from_iter(tensors.iter().map(|it| it.as_view().clone()));
     let variants =
         Call::on_views(&op, &views(&inputs), &views(&outputs)).variants(gpu(device).caps())?;
     let valid = Vec::from_iter(variants.iter().filter(|it| it.rejection.is_none()));

@@ -85,7 +85,7 @@ fn buffers_are_shared_both_ways_and_in_order() -> Result<()> {
     interop::flush(gpu(&app.device))?;
     assert_eq!(app.read(&mine)?, [1, 4, 9, 16]);
 
-    let exported = interop::export(gpu(&app.device), (&x + 1)?.view().buffer())?;
+    let exported = interop::export(gpu(&app.device), (&x + 1)?.as_view().buffer())?;
     // Its tensor is gone, and the pool would give this one the same memory.
     (&x + 100)?.to_vec::<u32>()?;
     assert_eq!(app.read(&exported)?, [2, 5, 10, 17]);
@@ -109,7 +109,7 @@ fn a_buffer_that_cannot_serve_is_refused() -> Result<()> {
         (message(app.tensor(&destroyed)), "cannot be bound on this device"),
         (message(app.tensor(&storage)), "wrapped already"),
         (message(x.to_vec::<u32>()), "COPY_SRC"),
-        (message(app.device.backend().write(x.view().buffer(), 0, &[0; 4])), "COPY_DST"),
+        (message(app.device.backend().write(x.as_view().buffer(), 0, &[0; 4])), "COPY_DST"),
     ] {
         assert!(message.contains(expected), "{message}");
     }

@@ -124,8 +124,8 @@ fn passes_the_suite_and_what_it_declines_is_counted_apart() {
             assert_passes(&case, &backend);
         } else {
             assert_eq!(
-                outcome(&case, &backend),
-                Outcome::Unsupported("only the gate, and not in bf16".into())
+                [outcome(&case, &backend), pollster::block_on(case.run(&backend)).unwrap()],
+                [(); 2].map(|()| Outcome::Unsupported("only the gate, and not in bf16".into()))
             );
         }
     }

@@ -76,7 +76,7 @@ fn replays_keep_their_place_among_writes_ops_and_reads() -> Result<()> {
         assert_eq!(total.to_scalar::<i32>()?, 0, "a recording runs nothing");
         let (mut expected, mut reads) = (0, Vec::new());
         for round in 0..6_i32 {
-            device.backend().write(step.view().buffer(), 0, &round.to_le_bytes())?;
+            device.backend().write(step.as_view().buffer(), 0, &round.to_le_bytes())?;
             program.replay()?;
             expected += terms * round + terms * (terms + 1) / 2;
             match round % 3 {

@@ -198,7 +198,8 @@ fn adapters_are_chosen_by_index_api_or_name() -> Result<()> {
     for wanted in ["99", "no such card"] {
         let error = message(GpuOptions::new().adapter(wanted).open_blocking());
         assert!(
-            error.starts_with(&format!("no adapter matches `{wanted}`; there are 0: {best}")),
+            error
+                .starts_with(&format!("no adapter matches `{wanted}`; the adapters are 0: {best}")),
             "{error}"
         );
     }

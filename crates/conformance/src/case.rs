@@ -1,7 +1,7 @@
-use lanefold_core::{Array, Backend, Buffer, DType, Desc, Layout, Op, Result, View};
+use lanefold_core::{Array, Backend, Buffer, DType, Desc, Error, Layout, Op, Result, View};
 
-use crate::Trial;
 use crate::fill::Fill;
+use crate::{Outcome, Trial};
 
 /// Bytes after the last operand in each buffer, where a store that overruns would show.
 const GUARD_BYTES: u64 = 32;
@@ -93,6 +93,15 @@ impl Case {
     /// The outputs, in the op's order.
     pub fn outputs(&self) -> &[Operand] {
         &self.outputs
+    }
+
+    /// Runs it on `backend`. One that the back end declines costs no work on the reference.
+    pub async fn run(&self, backend: &dyn Backend) -> Result<Outcome> {
+        let descs = |operands: &[Operand]| Vec::from_iter(operands.iter().map(|it| it.desc));
+        match backend.supports(&self.op, &descs(&self.inputs), &descs(&self.outputs)) {
+            Err(Error::Unsupported { reason, .. }) => Ok(Outcome::Unsupported(reason)),
+            _ => Ok(self.prepare()?.run(backend).await),
+        }
     }
 
     /// Generates the data and computes what is expected, once for any number of runs.

@@ -8,7 +8,7 @@
 //!
 //! let backend = lanefold_cpu::Cpu::new();
 //! for case in cases()?.iter().filter(|case| case.name().starts_with("softmax/")) {
-//!     let outcome = pollster::block_on(case.prepare()?.run(&backend));
+//!     let outcome = pollster::block_on(case.run(&backend))?;
 //!     assert!(matches!(outcome, Outcome::Passed(_)), "{}: {outcome}", case.name());
 //! }
 //! # Ok::<(), lanefold_core::Error>(())
@@ -46,8 +46,10 @@ mod softmax;
 mod sort;
 
 pub use case::{Case, Operand};
+#[doc(hidden)]
 pub use entry::{Entry, entries};
 pub use expected::{Expected, Mismatch};
+#[doc(hidden)]
 pub use fill::normal;
 pub use quick::quick_cases;
 pub use table::{cases, example};

@@ -19,6 +19,19 @@ pub enum Error {
         /// What came, and what was expected.
         problem: String,
     },
+    /// An index, position, offset or length points outside its tensor.
+    ///
+    /// A GPU gives it at every later read and sync, until [`clear_index_error`](crate::Backend::clear_index_error).
+    #[error("{op}: {name} {problem}")]
+    #[non_exhaustive]
+    IndexOutOfRange {
+        /// The op that met it.
+        op: &'static str,
+        /// The operand that holds it.
+        name: &'static str,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
     /// The call is valid, but this back end cannot run it.
     #[error("{op} is not supported here: {reason}")]
     #[non_exhaustive]
@@ -71,6 +84,7 @@ impl Error {
     }
 
     /// An [`Error::OutOfMemory`] that a budget caused.
+    #[doc(hidden)]
     pub fn over_budget(bytes: u64, budget: u64) -> Self {
         Self::OutOfMemory { bytes, budget: Some(budget) }
     }

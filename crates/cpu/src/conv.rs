@@ -63,7 +63,7 @@ pub(crate) fn resize(op: &Resize, input: &Array, output: &Desc) -> Result<Array>
     let (from, to) = (planar(input.shape()), planar(output.shape()));
     // The two neighbours of an output along an axis, each with its weight.
     let neighbours = |axis: usize, i| {
-        let sampling = op.sampling(from[axis], to[axis]);
+        let sampling = op.axis(from[axis], to[axis]);
         let (low, past) = sampling.locate(i);
         let share = past as f64 / sampling.unit as f64;
         [(low, 1.0 - share), (low + 1, share)]

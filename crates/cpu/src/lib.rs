@@ -62,7 +62,7 @@ pub fn evaluate(op: &Op, inputs: &[Array]) -> Result<Vec<Array>> {
         Op::Softmax(softmax) => softmax::softmax(softmax, inputs),
         Op::Rope(rope) => rope::rope(rope, inputs),
         Op::RopeAppend(append) => return rope::append(append, inputs, &outputs),
-        Op::Pool(pool) => sequence::pool(pool, inputs, output),
+        Op::SequencePool(pool) => sequence::pool(pool, inputs, output),
         Op::Ragged(ragged) => sequence::ragged(ragged, inputs, output),
         Op::Matmul(matmul) => matmul::matmul(matmul, inputs, output),
         Op::Dequantize(dequantize) => quant::dequantize(dequantize, inputs, output),

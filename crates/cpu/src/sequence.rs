@@ -1,11 +1,11 @@
-use lanefold_core::op::{Pool, Ragged};
+use lanefold_core::op::{Ragged, SequencePool};
 use lanefold_core::{Array, Desc, Op, Result};
 
 use crate::lines::{at, indices, view};
 
-pub(crate) fn pool(op: &Pool, inputs: &[Array], output: &Desc) -> Result<Array> {
+pub(crate) fn pool(op: &SequencePool, inputs: &[Array], output: &Desc) -> Result<Array> {
     let (input, tokens, width) = (&inputs[0], inputs[0].shape()[1], inputs[0].shape()[2]);
-    if *op == Pool::First {
+    if *op == SequencePool::First {
         return view(input, |layout| layout.narrow(1, 0, 1)?.squeeze(1));
     }
     let mean = |element: usize| {

@@ -113,7 +113,7 @@ fn plan_op(planner: &mut Planner<'_>, op: &Op, operands: Vec<Operand>) -> Result
         Op::Softmax(op) => softmax::plan(planner, op, operands),
         Op::Rope(op) => rope::plan(planner, op, operands),
         Op::RopeAppend(op) => rope::plan_append(planner, op, operands),
-        Op::Pool(op) => sequence::plan_pool(planner, op, operands),
+        Op::SequencePool(op) => sequence::plan_pool(planner, op, operands),
         Op::Ragged(op) => sequence::plan_ragged(planner, op, operands),
         Op::Matmul(op) => matmul::plan(planner, op, operands),
         Op::Dequantize(op) => quant::plan_dequantize(planner, op, operands),

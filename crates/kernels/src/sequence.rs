@@ -1,4 +1,4 @@
-use lanefold_core::op::{Expr, Pool, Ragged, Reduction};
+use lanefold_core::op::{Expr, Ragged, Reduction, SequencePool};
 use lanefold_core::{DType, Result};
 
 use crate::index::{PADDING, Strays, move_indexed};
@@ -10,7 +10,7 @@ const TOKENS: usize = 1;
 
 pub(crate) fn plan_pool(
     planner: &mut Planner<'_>,
-    op: &Pool,
+    op: &SequencePool,
     mut operands: Vec<Operand>,
 ) -> Result<()> {
     planner.untangle(&mut operands, |_| false)?;
@@ -18,11 +18,11 @@ pub(crate) fn plan_pool(
         (&operands[0], operands[operands.len() - 1].clone().insert(TOKENS, Axis::UNIT));
     let over_tokens = |axis| axis == TOKENS;
     match op {
-        Pool::First => copy(planner, &input.clone().narrow(TOKENS, 0, 1), &output),
+        SequencePool::First => copy(planner, &input.clone().narrow(TOKENS, 0, 1), &output),
         // The mean of no tokens is 0, as is their sum.
         _ if input.len() == 0 => reduce(planner, Reduction::Sum, input, None, over_tokens, &output),
-        Pool::Mean => reduce(planner, Reduction::Mean, input, None, over_tokens, &output),
-        Pool::MaskedMean => {
+        SequencePool::Mean => reduce(planner, Reduction::Mean, input, None, over_tokens, &output),
+        SequencePool::MaskedMean => {
             let mask = operands[1].clone().insert(2, Axis::UNIT);
             let kept = planner.temporary(DType::Bool, &mask.shape())?;
             let sums = planner.temporary(DType::F32, &output.shape())?;

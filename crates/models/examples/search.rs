@@ -9,7 +9,7 @@
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
-use lanefold::{Device, Tensor};
+use lanefold::Device;
 use lanefold_models::checkpoint::Checkpoint;
 use lanefold_models::encoder::Embedder;
 use lanefold_models::search::Index;
@@ -27,10 +27,7 @@ fn main() -> Result<()> {
 
     let (device, model) = (Device::gpu()?, env::var("MODEL").unwrap_or(USUAL_MODEL.into()));
     let embedder = Embedder::load(&Checkpoint::open(model)?, &device)?;
-    let embed = |texts: &[&str]| {
-        let embeddings = embedder.embed(texts).wait()?;
-        Tensor::from_slice(&device, &[texts.len(), embedder.width()], embeddings.values())
-    };
+    let embed = |texts: &[&str]| embedder.embed(texts).wait()?.to_tensor(&device);
 
     let mut index = Index::new(&device, embedder.width())?;
     for batch in lines.chunks(LINES_AT_A_TIME) {

@@ -93,7 +93,7 @@ impl Model {
                 .ok_or_else(|| Error::Invalid("no node gives an output".into()))?;
             let output = run.on_device(value)?;
             let is_input =
-                inputs.iter().any(|input| input.view().buffer().is(output.view().buffer()));
+                inputs.iter().any(|input| input.as_view().buffer().is(output.as_view().buffer()));
             if is_input { output.copy() } else { Ok(output) }
         };
         self.outputs.iter().map(output).collect()

@@ -96,9 +96,9 @@ unsafe extern "C" fn copy(
                 (from, to) if from.is_on_device => to.device()?.assign(from.device()?)?,
                 (from, to) => {
                     let target = to.device()?;
-                    target.view().desc().check_span(from.host())?;
+                    target.as_view().desc().check_span(from.host())?;
                     let (buffer, offset) =
-                        (target.view().buffer(), target.view().desc().byte_span().start);
+                        (target.as_view().buffer(), target.as_view().desc().byte_span().start);
                     engine.device.backend().write(buffer, offset, from.host())?;
                 }
             }

@@ -91,7 +91,7 @@ impl Space {
                         .narrow(0, 0, old.len() as usize)?
                         .assign(Tensor::from_view(&self.device, view))?;
                 }
-                allocation.buffer.insert(whole.view().buffer().clone()).clone()
+                allocation.buffer.insert(whole.as_view().buffer().clone()).clone()
             }
         };
         let desc = Desc::new(dtype, layout.at_offset(offset / dtype.size())?);
@@ -100,7 +100,7 @@ impl Space {
 
     /// Puts `tensor` at `address`: with no copy, if nothing else holds its buffer and nothing there would be lost.
     pub(crate) fn store(&self, address: usize, tensor: Tensor) -> Result<()> {
-        let (own, span) = (tensor.view().buffer(), tensor.view().desc().byte_span());
+        let (own, span) = (tensor.as_view().buffer(), tensor.as_view().desc().byte_span());
         if tensor.is_empty() {
             return Ok(());
         }

@@ -25,7 +25,7 @@ impl Tensor {
     /// [`Tensor::apply`] on `device`, which an op with no inputs cannot do without.
     pub fn apply_on(device: &Device, op: &Op, inputs: &[&Self]) -> Result<Vec<Self>> {
         let device = recording_or(device, op, inputs)?;
-        let descs: Vec<_> = inputs.iter().map(|input| *input.view().desc()).collect();
+        let descs: Vec<_> = inputs.iter().map(|input| *input.as_view().desc()).collect();
         let alloc = |(index, desc)| {
             Self::alloc_result(device, desc)
                 .map_err(|error| misfit(op.name(), op.outputs()[index], error))
@@ -116,5 +116,5 @@ fn recording_or<'a>(
 }
 
 fn views<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<View> {
-    tensors.into_iter().map(|tensor| tensor.view().clone()).collect()
+    tensors.into_iter().map(|tensor| tensor.as_view().clone()).collect()
 }

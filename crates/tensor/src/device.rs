@@ -89,6 +89,12 @@ impl Device {
     }
 }
 
+impl<B: Backend> From<B> for Device {
+    fn from(backend: B) -> Self {
+        Self::new(backend)
+    }
+}
+
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.backend, &other.backend)

@@ -61,14 +61,14 @@ fn cat_in_groups(tensors: &[&Tensor], axis: isize) -> Result<Tensor> {
         if tensor.device() != first.device() {
             return Err(Error::argument("cat", name(), "is on another device"));
         }
-        pair.infer(&[*first.view().desc(), *tensor.view().desc()]).map_err(
-            |error| match error {
+        pair.infer(&[*first.as_view().desc(), *tensor.as_view().desc()]).map_err(|error| {
+            match error {
                 Error::Argument { name: at, problem, .. } if at == "x1" => {
                     Error::argument("cat", name(), problem)
                 }
                 error => error,
-            },
-        )?;
+            }
+        })?;
     }
 
     let (along, mut shape) = (first.axis("cat", axis)?, first.shape().to_vec());

@@ -114,7 +114,7 @@ impl KvCache {
 
     fn set_len(&mut self, len: usize) -> Result<()> {
         let backend = self.length.device().backend();
-        backend.write(self.length.view().buffer(), 0, &(len as i64).to_le_bytes())?;
+        backend.write(self.length.as_view().buffer(), 0, &(len as i64).to_le_bytes())?;
         self.len = len;
         Ok(())
     }

@@ -70,6 +70,9 @@ pub use lanefold_wgpu::{
 };
 pub use map::Operand;
 pub use matmul::{MatmulBuilder, Weight};
+// For the matrices of lanefold-models.
+#[doc(hidden)]
+pub use matmul::sealed::{AsFactor, Factor};
 pub use quant::QTensor;
 pub use record::{Program, Recording};
 pub use tensor::Tensor;

@@ -6,6 +6,7 @@ use crate::{Error, Expr, Op, QTensor, Result, Tensor};
 /// What [`Tensor::linear`] multiplies by: a [`Tensor`] or a [`QTensor`], of `[.., outputs, inputs]`.
 pub trait Weight: sealed::AsFactor {}
 
+#[doc(hidden)]
 pub(crate) mod sealed {
     use super::{QTensor, Tensor};
 

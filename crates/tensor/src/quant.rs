@@ -62,7 +62,8 @@ impl QTensor {
             _ if data.rank() < 2 => return Err(data.shape_error(OP, "expected 2 axes or more")),
             _ => {}
         }
-        let descs: Vec<_> = [data].into_iter().chain(scales).map(|it| *it.view().desc()).collect();
+        let descs: Vec<_> =
+            [data].into_iter().chain(scales).map(|it| *it.as_view().desc()).collect();
         let values =
             Op::from(Dequantize::new(format, DType::F32)).infer(&descs).map_err(blame(OP))?;
         Ok(Self {

@@ -29,9 +29,8 @@ impl Tensor {
         positions: impl Into<Option<&'a Self>>,
         pairing: Pairing,
     ) -> Result<Self> {
-        let positions = positions.into();
-        let inputs: Vec<_> = [self, cos, sin].into_iter().chain(positions).collect();
-        Self::apply_one(Rope::new(pairing, positions.is_some()), &inputs)
+        let (op, inputs) = self.rope_call([cos, sin], positions.into(), pairing);
+        Self::apply_one(op, &inputs)
     }
 
     /// [`Tensor::rope`] into `output`, such as a slice of a KV cache or this tensor itself.
@@ -43,9 +42,8 @@ impl Tensor {
         pairing: Pairing,
         output: &Self,
     ) -> Result<()> {
-        let positions = positions.into();
-        let inputs: Vec<_> = [self, cos, sin].into_iter().chain(positions).collect();
-        Self::apply_into(&Rope::new(pairing, positions.is_some()).into(), &inputs, &[output])
+        let (op, inputs) = self.rope_call([cos, sin], positions.into(), pairing);
+        Self::apply_into(&op.into(), &inputs, &[output])
     }
 
     /// Takes this packed projection apart, in one dispatch: gives its queries, rotated, and stores its
@@ -63,8 +61,19 @@ impl Tensor {
     ) -> Result<Self> {
         let (op, [keys, values]) = (Op::from(RopeAppend::new(pairing)), cache);
         let inputs = [self, cos, sin, lengths, keys, values];
-        let desc = op.infer(&inputs.map(|input| *input.view().desc()))?[0];
+        let desc = op.infer(&inputs.map(|input| *input.as_view().desc()))?[0];
         let query = Self::alloc_result(keys.device(), desc)?;
         Self::apply_into(&op, &inputs, &[&query, keys, values]).map(|()| query)
+    }
+
+    fn rope_call<'a>(
+        &'a self,
+        [cos, sin]: [&'a Self; 2],
+        positions: Option<&'a Self>,
+        pairing: Pairing,
+    ) -> (Rope, Vec<&'a Self>) {
+        let mut op = Rope::new(pairing);
+        op.positions = positions.is_some();
+        (op, [self, cos, sin].into_iter().chain(positions).collect())
     }
 }

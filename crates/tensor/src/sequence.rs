@@ -1,4 +1,4 @@
-use crate::op::{Pool, Ragged};
+use crate::op::{Ragged, SequencePool};
 use crate::{Result, Tensor};
 
 /// # Batches of sequences
@@ -19,7 +19,7 @@ use crate::{Result, Tensor};
 impl Tensor {
     /// A copy of the first token of each sequence: from `[batch, tokens, width]` to `[batch, width]`.
     pub fn pool_first(&self) -> Result<Self> {
-        Self::apply_one(Pool::First, &[self])
+        Self::apply_one(SequencePool::First, &[self])
     }
 
     /// The mean token of each sequence, or 0 if it has none.
@@ -27,8 +27,8 @@ impl Tensor {
     /// With a `mask`, a `[batch, tokens]` of integers or bools, only tokens where it is not zero count.
     pub fn pool_mean<'a>(&self, mask: impl Into<Option<&'a Self>>) -> Result<Self> {
         match mask.into() {
-            Some(mask) => Self::apply_one(Pool::MaskedMean, &[self, mask]),
-            None => Self::apply_one(Pool::Mean, &[self]),
+            Some(mask) => Self::apply_one(SequencePool::MaskedMean, &[self, mask]),
+            None => Self::apply_one(SequencePool::Mean, &[self]),
         }
     }
 

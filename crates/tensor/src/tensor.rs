@@ -38,7 +38,7 @@ impl Tensor {
     }
 
     /// The buffer and layout, as a [`Backend`](crate::Backend) takes them.
-    pub fn view(&self) -> &View {
+    pub fn as_view(&self) -> &View {
         &self.view
     }
 

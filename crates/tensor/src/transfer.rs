@@ -36,13 +36,13 @@ impl Tensor {
     ) -> Result<Self> {
         Desc::contiguous(dtype, shape)?.check_span(bytes)?;
         let tensor = Self::empty(device, dtype, shape)?;
-        device.backend().write(tensor.view().buffer(), 0, bytes)?;
+        device.backend().write(tensor.as_view().buffer(), 0, bytes)?;
         Ok(tensor)
     }
 
     /// Reads the tensor as it is now, without blocking.
     pub fn read(&self) -> Readback<Array> {
-        let desc = *self.view().desc();
+        let desc = *self.as_view().desc();
         let (span, wanted) = (desc.layout().span().len(), desc.layout().len());
         // A column of a matrix would otherwise bring the whole matrix with it.
         if span > 2 * wanted + SPARE_ELEMENTS
@@ -50,7 +50,7 @@ impl Tensor {
         {
             return compact.read();
         }
-        let span = self.device().backend().read(self.view().buffer(), desc.byte_span());
+        let span = self.device().backend().read(self.as_view().buffer(), desc.byte_span());
         span.and_then(move |span| {
             if desc.layout().is_contiguous() {
                 Array::new(desc.dtype(), desc.shape(), span)
@@ -95,7 +95,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         let output = Self::output("to_device", device, self.dtype(), self.shape())?;
-        device.backend().write(output.view().buffer(), 0, self.read().wait()?.bytes())?;
+        device.backend().write(output.as_view().buffer(), 0, self.read().wait()?.bytes())?;
         Ok(output)
     }
 }

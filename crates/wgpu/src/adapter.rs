@@ -123,6 +123,9 @@ pub(crate) async fn choose(wanted: Option<&str>) -> Result<Adapter> {
     found.cloned().ok_or_else(|| {
         let list: Vec<_> =
             all.iter().enumerate().map(|(i, adapter)| format!("{i}: {adapter}")).collect();
-        Error::Device(format!("no adapter matches `{wanted}`; there are {}", list.join("; ")))
+        Error::Device(format!(
+            "no adapter matches `{wanted}`; the adapters are {}",
+            list.join("; ")
+        ))
     })
 }

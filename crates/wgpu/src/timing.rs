@@ -14,11 +14,17 @@ use crate::stream::MAX_BATCH_COMMANDS;
 const SPAN_BYTES: usize = 2 * size_of::<u64>();
 
 /// When one launch of a kernel ran, by the GPU's own clock.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Timing {
     job: Job,
     start: Duration,
     duration: Duration,
+}
+
+impl std::fmt::Debug for Timing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Timing({} of {}: {:?})", self.kernel(), self.op(), self.duration)
+    }
 }
 
 impl Timing {

@@ -33,7 +33,7 @@ impl Gate {
         ];
         // The output is as large as the key.
         let operands = inputs.iter().chain(&inputs[..1]);
-        let bytes: u64 = operands.map(|it| it.view().desc().byte_span().end).sum();
+        let bytes: u64 = operands.map(|it| it.as_view().desc().byte_span().end).sum();
         let copy = [device.backend().alloc(bytes / 2)?, device.backend().alloc(bytes / 2)?];
         Ok(Self { device, inputs, copy })
     }

@@ -86,7 +86,7 @@ fn a_tensor_of_another_device_is_named() -> Result<()> {
         let mut inputs = gate_inputs(home, [1, 2, 4, 8], DType::F32);
         inputs[2] = random(away, DType::F32, &[1, 2, 8], 0);
         assert_eq!(message(gate(&inputs)), "engram_gate: value is on another device");
-        let (backend, foreign) = (home.backend(), inputs[2].view().buffer());
+        let (backend, foreign) = (home.backend(), inputs[2].as_view().buffer());
         assert!(message(backend.write(foreign, 0, &[0; 4])).contains("another device"));
         assert!(message(backend.read(foreign, 0..4).wait()).contains("another device"));
     }

@@ -36,7 +36,7 @@ fn tiny(file: &str, device: &Device, dtype: DType) -> Result<Decoder> {
 }
 
 fn generate(session: &mut Session, prompt: &[u32], sample: Sample, len: usize) -> Result<Vec<u32>> {
-    Ok(session.generate(prompt, sample, len)?.collect::<Result<_, _>>()?)
+    Ok(session.generate(prompt, sample, len, &[])?.collect::<Result<_, _>>()?)
 }
 
 /// The tiny folder, with these keys of its config changed, and perhaps other weights.
@@ -172,12 +172,12 @@ fn a_session_goes_on_from_wherever_a_generation_stopped() -> Result<()> {
     let (prompt, mut session) = (&stored::<u32>("tokens")?[..12], decoder.session());
     let whole = [prompt, &generate(&mut decoder.session(), prompt, greedy(), 100)?].concat();
 
-    let mut ended = session.generate(prompt, greedy(), 20)?.until(&whole[14..15]);
+    let mut ended = session.generate(prompt, greedy(), 20, &whole[14..15])?;
     assert_eq!(ended.by_ref().collect::<Result<Vec<_>, _>>()?, whole[12..14]);
     assert!(ended.has_met_end() && ended.next().is_none());
     assert_eq!(session.tokens(), &whole[..14]);
 
-    assert_eq!(session.generate(&whole[..16], greedy(), 30)?.take(5).count(), 5);
+    assert_eq!(session.generate(&whole[..16], greedy(), 30, &[])?.take(5).count(), 5);
     // This one outgrows the cache.
     assert_eq!(generate(&mut session, &whole[..21], greedy(), 91)?, whole[21..]);
     for len in [0, 1] {
@@ -196,7 +196,7 @@ fn a_long_generation_compiles_and_allocates_nothing_until_its_cache_grows() -> R
     });
     let decoder = Decoder::generated(&config.to_string(), &device, DType::F32, None, 1)?;
     let (mut session, mut tokens) = (decoder.session(), vec![3]);
-    let mut generation = session.generate(&tokens, Sample::new(), usize::MAX)?;
+    let mut generation = session.generate(&tokens, Sample::new(), usize::MAX, &[])?;
     let mut take =
         |count| generation.by_ref().take(count).try_for_each(|it| it.map(|it| tokens.push(it)));
     take(10)?;
@@ -308,9 +308,9 @@ fn bad_tokens_are_refused_and_leave_the_session_usable() -> Result<()> {
     let mut session = tiny("llama", &Device::cpu(), DType::F32)?.session();
     let expected = generate(&mut session, &[1, 2], greedy(), 3)?;
     for (error, cause) in [
-        (message(session.generate(&[], greedy(), 1)), "the prompt has no tokens"),
-        (message(session.generate(&[1; 4200], greedy(), 1)), "no room in the model's context"),
-        (message(session.generate(&[1], greedy().with_top_p(2.0), 1)), "top_p is 2"),
+        (message(session.generate(&[], greedy(), 1, &[])), "the prompt has no tokens"),
+        (message(session.generate(&[1; 4200], greedy(), 1, &[])), "no room in the model's context"),
+        (message(session.generate(&[1], greedy().with_top_p(2.0), 1, &[])), "top_p is 2"),
         (message(session.prefill(&[1; 4201])), "4201 tokens are beyond the model's context"),
         (message(session.logits(&[1, 259], 1)), "token 259 is beyond the model's vocabulary"),
         (message(session.logits(&[1], 2)), "logits: count is 2"),
@@ -331,7 +331,7 @@ fn smollm2_gives_the_greedy_tokens_of_transformers() -> Result<()> {
         for case in reference(SMOLLM2) {
             let text = case["prompt"].as_str().unwrap();
             let prompt = match case["chat"] == true {
-                true => tokenizer.encode_bare(&tokenizer.chat(&[Message::user(text)])?)?,
+                true => tokenizer.chat(&[Message::user(text)])?,
                 false => tokenizer.encode(text)?,
             };
             let len = case["tokens"].as_array().unwrap().len();

@@ -60,7 +60,7 @@ fn a_search_finds_the_nearest_however_they_were_added() -> Result<()> {
         let queries = random(device, DType::F16, &[6, 50], 2);
         let mut index = options.create(device, 50)?;
         vectors.split(&batches, 0)?.iter().try_for_each(|batch| index.add(batch))?;
-        assert_eq!((index.len(), index.dimensions()), (1500, 50));
+        assert_eq!((index.len(), index.width()), (1500, 50));
         assert_eq!(recall(&index, &queries, &cosines(&queries, &vectors)?, tolerance)?, 1.0);
     }
     Ok(())

@@ -155,9 +155,9 @@ fn tiles_do_not_depend_on_the_subgroup_size() -> Result<()> {
 fn every_variant_of_matmul_fills_its_whole_output() -> Result<()> {
     let (device, op) = (shared(Profile::Native), Op::from(Matmul::new()));
     let (a, b) = (filled(device, F16, &[513, 104], 1.0), filled(device, F16, &[104, 208], 1.0));
-    let (gpu, inputs) = (gpu(device), [a.view().clone(), b.view().clone()]);
+    let (gpu, inputs) = (gpu(device), [a.as_view().clone(), b.as_view().clone()]);
     let output = Tensor::empty(device, F16, &[513, 208])?;
-    let outputs = [output.view().clone()];
+    let outputs = [output.as_view().clone()];
     let mut variants = Call::on_views(&op, &inputs, &outputs).variants(gpu.caps())?;
     variants.retain(|variant| variant.rejection.is_none());
     assert!(variants.len() > 1, "{variants:?}");

@@ -75,7 +75,7 @@ pub(crate) fn is_right(
         let mut pieces = Vec::new();
         for (output, len) in outputs.iter().zip(small[count..].iter().map(size)) {
             let range = (repeats.start * len) as u64..(repeats.end * len) as u64;
-            pieces.push((device.backend().read(output.view().buffer(), range).wait()?, len));
+            pieces.push((device.backend().read(output.as_view().buffer(), range).wait()?, len));
         }
         let parts =
             |repeat: usize| pieces.iter().map(move |(bytes, len)| &bytes[repeat * len..][..*len]);
@@ -144,7 +144,7 @@ fn tiled(device: &Device, data: &Array, desc: &Desc) -> Result<Tensor> {
         for offset in (0..run_bytes).step_by(piece.len()) {
             let bytes = &piece[..piece.len().min(run_bytes - offset)];
             device.backend().write(
-                tensor.view().buffer(),
+                tensor.as_view().buffer(),
                 (run * run_bytes + offset) as u64,
                 bytes,
             )?;

@@ -40,11 +40,11 @@ fn first_token(checkpoint: &Checkpoint) -> lanefold::Result<Vec<u32>> {
     let tokenizer = Tokenizer::load(checkpoint)?;
     let mut prompt = match checkpoint.gguf() {
         Some(_) => tokenizer.encode("Hi")?,
-        None => tokenizer.encode_bare(&tokenizer.chat(&[Message::user("Hi")])?)?,
+        None => tokenizer.chat(&[Message::user("Hi")])?,
     };
     let mut session = Decoder::load(checkpoint, &Device::cpu(), DType::F32)?.session();
     let last = &prompt[prompt.len().saturating_sub(2)..];
-    let token = session.generate(last, Sample::new().with_temperature(0.0), 1)?.next();
+    let token = session.generate(last, Sample::new().with_temperature(0.0), 1, &[])?.next();
     prompt.extend(token.transpose()?);
     Ok(prompt)
 }
@@ -134,7 +134,7 @@ fn a_model_works_as_windows_saves_it_and_utf16_is_named() -> Result<()> {
 
     fs::write(folder.join("chat_template.jinja"), as_windows_saves("one\ntwo"))?;
     assert_eq!(
-        Tokenizer::load(&Checkpoint::open(&folder)?)?.chat(&[Message::user("Hi")])?,
+        Tokenizer::load(&Checkpoint::open(&folder)?)?.chat_text(&[Message::user("Hi")])?,
         "one\ntwo"
     );
     fs::write(folder.join("config.json"), as_utf16("{}"))?;

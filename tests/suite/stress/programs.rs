@@ -53,7 +53,7 @@ fn step(kind: u8, x: &Tensor, y: &Tensor, n: usize) -> Result<Tensor> {
         11 => small(x.scatter_add(axis, &y.to_dtype(DType::I32)?, x)?),
         12 => x.to_dtype(DTYPES[n % DTYPES.len()]),
         // A broadcast view cannot be written.
-        _ if x.view().desc().layout().strides().contains(&0) => x.contiguous(),
+        _ if x.as_view().desc().layout().strides().contains(&0) => x.contiguous(),
         _ => x.narrow(axis, 0, cut)?.assign(&y.narrow(axis, SIDE - cut, cut)?).map(|()| x.clone()),
     }
 }

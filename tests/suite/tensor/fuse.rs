@@ -42,3 +42,9 @@ fn a_fused_chain_broadcasts_into_its_output() -> Result<()> {
         assert_values(Ok(output), [0, 2, 4, 1, 3, 5])
     })
 }
+
+#[test]
+fn a_term_can_be_borrowed_on_either_side_of_an_operator() -> Result<()> {
+    let x = Tensor::from_slice(&Device::cpu(), &[2], &[3.0, -1.0])?;
+    assert_values(Tensor::fuse([&x], |[x]| 2.0 * &x + &x * -&x), [-3, -3])
+}

@@ -69,7 +69,7 @@ fn a_view_moves_between_devices_and_is_copied_only_if_it_must() -> Result<()> {
         tensor = tensor.to_device(device)?;
         assert_eq!((tensor.device(), tensor.dims()?), (device, [3, 2]));
         assert_eq!(tensor.to_vec::<i32>()?, [0, 3, 1, 4, 2, 5]);
-        assert!(tensor.to_device(device)?.view().buffer().is(tensor.view().buffer()));
+        assert!(tensor.to_device(device)?.as_view().buffer().is(tensor.as_view().buffer()));
     }
     Ok(())
 }

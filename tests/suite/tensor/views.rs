@@ -6,7 +6,7 @@ use super::check::*;
 use crate::support::{gpu, private, seeded};
 
 fn shares_storage(a: &Tensor, b: &Tensor) -> bool {
-    a.view().buffer().is(b.view().buffer())
+    a.as_view().buffer().is(b.as_view().buffer())
 }
 
 #[test]

@@ -78,8 +78,7 @@ impl Prompter {
 
     /// The reply to `text`, after `history`.
     fn chat(&self, history: &[Message], text: &str) -> Result<Vec<u32>> {
-        let chat = self.tokenizer.chat(&[history, &[Message::user(text)]].concat())?;
-        self.fitting(self.tokenizer.encode_bare(&chat)?)
+        self.fitting(self.tokenizer.chat(&[history, &[Message::user(text)]].concat())?)
     }
 
     fn fitting(&self, prompt: Vec<u32>) -> Result<Vec<u32>> {

@@ -34,9 +34,9 @@ impl Writer {
         let held = self.session.tokens().iter().zip(prompt).take_while(|(a, b)| a == b).count();
         let name = self.name.clone();
         self.read_most_of(prompt, held).context(name.clone())?;
-        let generation =
-            self.session.generate(prompt, self.sample, self.max_tokens).context(name.clone())?;
-        let mut generation = generation.until(self.tokenizer.end_tokens());
+        let (sample, ends) = (self.sample, self.tokenizer.end_tokens());
+        let mut generation =
+            self.session.generate(prompt, sample, self.max_tokens, ends).context(name.clone())?;
 
         let mut stream = self.tokenizer.stream(if self.is_chat { &[] } else { prompt });
         let mut output = Output::new(self.format)?;

@@ -114,7 +114,7 @@ mod tests {
         for format in [None, Some(Quant::Q4_K)] {
             let config = catalogue::llama().to_string();
             let model = Decoder::generated(&config, &device, DType::F16, format, 1)?;
-            drop(model.session().generate(&[1; 512], Sample::new(), 1024)?);
+            drop(model.session().generate(&[1; 512], Sample::new(), 1024, &[])?);
         }
         for dtype in [DType::F16, DType::F32] {
             for (config, tokens) in [(catalogue::minilm(), 256), (catalogue::modernbert(), 512)] {

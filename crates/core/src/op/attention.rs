@@ -1,3 +1,4 @@
+use super::float::Float;
 use super::{Attrs, Names, Op, Operand, Parser, Precision, Rule, present};
 use crate::{DType, Desc, Error, Result};
 
@@ -28,7 +29,7 @@ pub struct Attention {
     pub offsets: bool,
     /// Whether `key_offsets` is an input, for keys and values that `offsets` does not describe too.
     pub key_offsets: bool,
-    scale: Option<u32>,
+    scale: Option<Float>,
     precision: Option<Precision>,
 }
 
@@ -50,7 +51,7 @@ impl Attention {
 
     /// Multiplies the scores by this, and not by 1 / sqrt(size).
     pub fn with_scale(self, scale: f32) -> Self {
-        Self { scale: Some(scale.to_bits()), ..self }
+        Self { scale: Some(Float::new(scale)), ..self }
     }
 
     /// Overrides the precision that the dtypes suggest.
@@ -60,7 +61,7 @@ impl Attention {
 
     /// What the scores of heads of this size are multiplied by.
     pub fn scale(&self, size: usize) -> f32 {
-        self.scale.map_or((size.max(1) as f64).sqrt().recip() as f32, f32::from_bits)
+        self.scale.map_or((size.max(1) as f64).sqrt().recip() as f32, Float::get)
     }
 
     /// The precision for a `query` and a `key` of these dtypes.
@@ -72,7 +73,7 @@ impl Attention {
         let [mask, sink, lengths, offsets, key_offsets] =
             ["mask", "sink", "lengths", "offsets", "key_offsets"].map(|name| attrs.has_input(name));
         let (causal, window) = (attrs.or("causal", false)?, attrs.get("window")?);
-        let (scale, precision) = (attrs.get("scale")?.map(f32::to_bits), attrs.get("precision")?);
+        let (scale, precision) = (attrs.get("scale")?.map(Float::new), attrs.get("precision")?);
         Ok(Self { causal, window, mask, sink, lengths, offsets, key_offsets, scale, precision }
             .into())
     }

@@ -10,6 +10,7 @@ mod custom;
 mod engram;
 mod epilogue;
 mod experts;
+mod float;
 mod hash;
 mod index;
 mod join;
@@ -79,7 +80,7 @@ families! {
     norm: Norm [NormKind];
     softmax: Softmax;
     rope: Rope, RopeAppend [Pairing];
-    sequence: Pool, Ragged;
+    sequence: SequencePool, Ragged;
     matmul: Matmul;
     quant: Dequantize;
     attention: Attention;
@@ -88,7 +89,7 @@ families! {
     engram: EngramGate, EngramGateBackward [GateZero];
     hash: NgramHash;
     causal: CausalConv;
-    conv: Conv, Pooling, Resize [PoolingKind, ResizeKind, Sampling, Slide, Window];
+    conv: Conv, Pooling, Resize [PoolingKind, ResizeKind, ResizeAxis, Slide, Window];
     custom: Custom [ShapeRule];
 }
 
@@ -129,7 +130,7 @@ impl Op {
             _ if has(&"key_offsets") => ("offsets or key_offsets", OUT_OF_RANGE),
             operand => (operand.unwrap_or("an input"), OUT_OF_RANGE),
         };
-        Error::argument(self.name(), operand, problem)
+        Error::IndexOutOfRange { op: self.name(), name: operand, problem }
     }
 
     /// The op's name, such as `engram_gate`.

@@ -2,7 +2,9 @@ use super::{Attrs, Names, Operand, Parser, Rule, present};
 use crate::{DType, Desc, Result};
 
 pub(super) const PARSERS: &[(&str, Parser)] = &[
-    ("rope", |attrs| Ok(Rope::new(Pairing::parse(attrs)?, attrs.has_input("positions")).into())),
+    ("rope", |attrs| {
+        Ok(Rope { pairing: Pairing::parse(attrs)?, positions: attrs.has_input("positions") }.into())
+    }),
     ("rope_append", |attrs| Ok(RopeAppend::new(Pairing::parse(attrs)?).into())),
 ];
 
@@ -38,9 +40,9 @@ pub struct Rope {
 }
 
 impl Rope {
-    /// A rope with or without the `positions` input.
-    pub fn new(pairing: Pairing, positions: bool) -> Self {
-        Self { pairing, positions }
+    /// A rope in which token t takes row t of the tables.
+    pub fn new(pairing: Pairing) -> Self {
+        Self { pairing, positions: false }
     }
 }
 

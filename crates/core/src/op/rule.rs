@@ -3,6 +3,7 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 
 use super::Names;
+use super::float::Float;
 use crate::{DType, Desc, Error, Result};
 
 /// The description that each op gives of itself.
@@ -51,23 +52,23 @@ pub(super) fn expected_dtypes(allowed: &[DType]) -> String {
     names.join(" or ")
 }
 
-/// A finite f32 that is not negative, held as bits so that an op can be a cache key.
+/// A finite f32 that is not negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Epsilon(u32);
+pub(super) struct Epsilon(Float);
 
 impl Epsilon {
-    pub(super) const USUAL: Self = Self(1e-5_f32.to_bits());
+    pub(super) const USUAL: Self = Self(Float::new(1e-5));
 
     pub(super) fn new(op: &'static str, epsilon: f32) -> Result<Self> {
         if epsilon.is_finite() && epsilon >= 0.0 {
-            return Ok(Self(epsilon.to_bits()));
+            return Ok(Self(Float::new(epsilon)));
         }
         let problem = format!("is {epsilon}, expected a finite number that is not negative");
         Err(Error::argument(op, "epsilon", problem))
     }
 
     pub(super) fn get(self) -> f32 {
-        f32::from_bits(self.0)
+        self.0.get()
     }
 }
 

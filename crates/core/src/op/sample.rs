@@ -1,3 +1,4 @@
+use super::float::Float;
 use super::{Attrs, Names, Op, Operand, Parser, Rule, present};
 use crate::{DType, Desc, Error, Result};
 
@@ -23,20 +24,20 @@ pub struct Sample {
     pub seed: u64,
     /// Whether `counter` is an input.
     pub counter: bool,
-    temperature: u32,
-    top_p: u32,
+    temperature: Float,
+    top_p: Float,
 }
 
 impl Sample {
     /// Draws from all tokens at a temperature of 1, with a seed of 0.
     pub fn new() -> Self {
-        let one = 1_f32.to_bits();
+        let one = Float::new(1.0);
         Self { top_k: 0, seed: 0, counter: false, temperature: one, top_p: one }
     }
 
     /// Divides the logits first. At 0, the first token is always taken.
     pub fn with_temperature(self, temperature: f32) -> Self {
-        Self { temperature: temperature.to_bits(), ..self }
+        Self { temperature: Float::new(temperature), ..self }
     }
 
     /// Keeps the first `top_k` tokens, or all of them if it is 0.
@@ -46,7 +47,7 @@ impl Sample {
 
     /// Keeps the fewest tokens whose share reaches `top_p`, and at least one.
     pub fn with_top_p(self, top_p: f32) -> Self {
-        Self { top_p: top_p.to_bits(), ..self }
+        Self { top_p: Float::new(top_p), ..self }
     }
 
     /// Sets the key of the random numbers.
@@ -56,12 +57,12 @@ impl Sample {
 
     /// What the logits are divided by.
     pub fn temperature(&self) -> f32 {
-        f32::from_bits(self.temperature)
+        self.temperature.get()
     }
 
     /// The share of the probability that is kept.
     pub fn top_p(&self) -> f32 {
-        f32::from_bits(self.top_p)
+        self.top_p.get()
     }
 
     /// Whether only the first token can be drawn.

@@ -2,9 +2,10 @@ use super::{Names, Operand, Parser, Rule, present};
 use crate::{DType, Desc, Result};
 
 pub(super) const PARSERS: &[(&str, Parser)] = &[
-    ("pool_first", |_| Ok(Pool::First.into())),
+    ("pool_first", |_| Ok(SequencePool::First.into())),
     ("pool_mean", |attrs| {
-        Ok(if attrs.has_input("mask") { Pool::MaskedMean } else { Pool::Mean }.into())
+        Ok(if attrs.has_input("mask") { SequencePool::MaskedMean } else { SequencePool::Mean }
+            .into())
     }),
     ("pack", |attrs| Ok(Ragged::Pack { total: attrs.required("total")? }.into())),
     ("unpack", |attrs| Ok(Ragged::Unpack { tokens: attrs.required("tokens")? }.into())),
@@ -13,7 +14,7 @@ pub(super) const PARSERS: &[(&str, Parser)] = &[
 /// One vector for each sequence of `input`: from `[B, S, D]` to `[B, D]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Pool {
+pub enum SequencePool {
     /// The first token.
     First,
     /// The mean of the tokens, or 0 if there are none.
@@ -22,7 +23,7 @@ pub enum Pool {
     MaskedMean,
 }
 
-impl Rule for Pool {
+impl Rule for SequencePool {
     fn name(&self) -> &'static str {
         if *self == Self::First { "pool_first" } else { "pool_mean" }
     }

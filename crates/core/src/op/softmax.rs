@@ -1,3 +1,4 @@
+use super::float::Float;
 use super::{Attrs, Names, Op, Operand, Parser, Rule, present};
 use crate::{DType, Desc, Error, Result};
 
@@ -24,13 +25,13 @@ pub struct Softmax {
     pub causal: bool,
     /// Hides the keys further than this from each query, on either side.
     pub window: Option<usize>,
-    scale: u32,
+    scale: Float,
 }
 
 impl Softmax {
     /// The plain softmax along `axis`.
     pub fn new(axis: isize) -> Self {
-        Self { axis, log: false, mask: false, causal: false, window: None, scale: 1_f32.to_bits() }
+        Self { axis, log: false, mask: false, causal: false, window: None, scale: Float::new(1.0) }
     }
 
     /// Gives the logarithm.
@@ -40,7 +41,7 @@ impl Softmax {
 
     /// Multiplies the input first.
     pub fn with_scale(self, scale: f32) -> Self {
-        Self { scale: scale.to_bits(), ..self }
+        Self { scale: Float::new(scale), ..self }
     }
 
     /// Hides the keys after each query.
@@ -55,7 +56,7 @@ impl Softmax {
 
     /// What the input is multiplied by.
     pub fn scale(&self) -> f32 {
-        f32::from_bits(self.scale)
+        self.scale.get()
     }
 
     fn parse(log: bool, attrs: &mut Attrs<'_>) -> Result<Op> {

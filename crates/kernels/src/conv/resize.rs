@@ -33,7 +33,7 @@ pub(crate) fn plan_resize(
     };
     planner.untangle(&mut operands, |_| false)?;
     let [input, output] = [0, 1].map(|at| Operand { raw: !blends, ..planar(operands[at].clone()) });
-    let samplings = [1, 2].map(|axis| op.sampling(input.axes[axis].len, output.axes[axis].len));
+    let samplings = [1, 2].map(|axis| op.axis(input.axes[axis].len, output.axes[axis].len));
     // A band's numerators must fit a u32.
     let longest =
         samplings.map(|it| ((i64::from(u32::MAX) - it.unit) / it.step.max(1)) as usize + 1);

@@ -16,13 +16,13 @@ mod files;
 mod gguf;
 #[cfg(all(feature = "hub", not(target_family = "wasm")))]
 mod hub;
+mod matrix;
 #[cfg(not(target_family = "wasm"))]
 mod open;
 mod progress;
 mod rows;
 mod safetensors;
 mod stored;
-mod weight;
 mod weights;
 
 use std::fmt::{self, Display};
@@ -39,12 +39,12 @@ use files::{Files, InMemory};
 use gguf::Gguf;
 pub use gguf::{Metadata, MetadataValue};
 pub(crate) use lanefold::safetensors::header::printable;
+pub use matrix::Matrix;
 #[cfg(not(target_family = "wasm"))]
 pub use open::OpenOptions;
 use progress::Observer;
 pub use progress::{Progress, Stage};
 pub(crate) use rows::StoredRows;
-pub use weight::Weight;
 pub use weights::Weights;
 
 pub(crate) const CONFIG: &str = "config.json";

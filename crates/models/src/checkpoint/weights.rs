@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lanefold::{Array, DType, Device, QTensor, Tensor};
 
 use super::stored::{Encoding, Found, Index};
-use super::{Observer, Stage, StoredRows, Weight};
+use super::{Matrix, Observer, Stage, StoredRows};
 use crate::Result;
 
 /// The most of a file that is resident at once, and about the most scratch that a conversion takes.
@@ -82,7 +82,7 @@ impl Weights {
     }
 
     /// Loads a matrix, as it is if it is quantised, and otherwise as `dtype`.
-    pub fn weight(&self, name: &str, shape: [usize; 2], dtype: DType) -> Result<Weight> {
+    pub fn weight(&self, name: &str, shape: [usize; 2], dtype: DType) -> Result<Matrix> {
         self.matrix(&[self.index.expect(name, &shape)?], shape[1], dtype)
     }
 
@@ -106,7 +106,7 @@ impl Weights {
         parts: &[(impl AsRef<str>, usize)],
         width: usize,
         dtype: DType,
-    ) -> Result<Vec<Weight>> {
+    ) -> Result<Vec<Matrix>> {
         let parts = self.expect_rows(parts, &[width])?;
         let runs = parts.chunk_by(|above, below| match (above.encoding, below.encoding) {
             (Encoding::Dense(_), Encoding::Dense(_)) => true,
@@ -135,18 +135,18 @@ impl Weights {
         parts.iter().map(|(name, rows)| self.index.expect(name.as_ref(), &shape(*rows))).collect()
     }
 
-    fn matrix(&self, parts: &[Found<'_>], width: usize, dtype: DType) -> Result<Weight> {
+    fn matrix(&self, parts: &[Found<'_>], width: usize, dtype: DType) -> Result<Matrix> {
         let Encoding::Quantised(format) = parts[0].encoding else {
-            return self.dense(parts, &[rows(parts), width], dtype).map(Weight::Dense);
+            return self.dense(parts, &[rows(parts), width], dtype).map(Matrix::Dense);
         };
         let shape = [rows(parts), width / format.block_len() * format.block_bytes()];
         let (data, mut offset) = (Tensor::empty(&self.device, DType::U8, &shape)?, 0);
         self.stream(parts, |_, bytes| {
-            self.device.backend().write(data.view().buffer(), offset, bytes)?;
+            self.device.backend().write(data.as_view().buffer(), offset, bytes)?;
             offset += bytes.len() as u64;
             Ok(())
         })?;
-        QTensor::new(format, &data, None).map(Weight::Quantised)
+        QTensor::new(format, &data, None).map(Matrix::Quantized)
     }
 
     fn dense(&self, parts: &[Found<'_>], shape: &[usize], dtype: DType) -> Result<Tensor> {
@@ -163,7 +163,7 @@ impl Weights {
             let piece = match encoding {
                 Encoding::Dense(stored) if stored == dtype => {
                     let offset = first as u64 * dtype.size() as u64;
-                    return device.backend().write(output.view().buffer(), offset, bytes);
+                    return device.backend().write(output.as_view().buffer(), offset, bytes);
                 }
                 Encoding::Dense(stored) => Tensor::from_bytes(device, stored, &[len], bytes)?,
                 Encoding::Quantised(format) => {

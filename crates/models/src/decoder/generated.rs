@@ -3,7 +3,7 @@
 use lanefold::{DType, Device, QTensor, Quant, Tensor, f16};
 
 use super::parameters::{Name, Parameters};
-use crate::checkpoint::Weight;
+use crate::checkpoint::Matrix;
 use crate::{Error, Result};
 
 /// Random weights, of such a size that a product is about as large as its input.
@@ -20,7 +20,7 @@ impl Parameters for Generated<'_> {
         Tensor::ones(self.device, DType::F32, &[width])
     }
 
-    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Weight>> {
+    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Matrix>> {
         let shape = [parts.iter().map(|(_, rows)| rows).sum(), width];
         let size = (width as f32).sqrt().recip();
         self.seed = self.seed.wrapping_add(1);

@@ -32,6 +32,7 @@ impl<'a> Generation<'a> {
     pub(super) fn new(
         session: &'a mut Session,
         sample: Sample,
+        end_tokens: &[u32],
         first: Option<Readback<Vec<i64>>>,
         steps: usize,
     ) -> Self {
@@ -39,17 +40,12 @@ impl<'a> Generation<'a> {
             len: session.tokens.len(),
             session,
             sample,
-            end_tokens: Vec::new(),
+            end_tokens: end_tokens.into(),
             in_flight: first.into_iter().collect(),
             steps_left: steps,
             last: None,
             has_met_end: false,
         }
-    }
-
-    /// Stops at any of `end_tokens`, which is not given out.
-    pub fn until(self, end_tokens: &[u32]) -> Self {
-        Self { end_tokens: end_tokens.into(), ..self }
     }
 
     /// Whether it stopped at an end token, and not at a limit.

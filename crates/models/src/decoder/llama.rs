@@ -7,26 +7,26 @@ use super::Config;
 use super::cache::Cache;
 use super::parameters::{EMBEDDING, Name, OUTPUT, Parameters};
 use crate::Result;
-use crate::checkpoint::Weight;
+use crate::checkpoint::Matrix;
 
 pub(super) struct Llama {
     pub config: Config,
     pub device: Device,
     /// Of the cache.
     pub dtype: DType,
-    embedding: Weight,
+    embedding: Matrix,
     layers: Vec<Layer>,
     norm: Tensor,
-    output: Weight,
+    output: Matrix,
 }
 
 struct Layer {
     attention_norm: Tensor,
-    query_key_value: Vec<Weight>,
-    attention_output: Weight,
+    query_key_value: Vec<Matrix>,
+    attention_output: Matrix,
     feed_forward_norm: Tensor,
-    gate_up: Vec<Weight>,
-    down: Weight,
+    gate_up: Vec<Matrix>,
+    down: Matrix,
 }
 
 impl Layer {
@@ -104,27 +104,27 @@ impl Llama {
     }
 
     /// The products of the norm of `x` with each of `weights`, side by side.
-    fn project(&self, x: &Tensor, norm: &Tensor, weights: &[Weight]) -> Result<Tensor> {
+    fn project(&self, x: &Tensor, norm: &Tensor, weights: &[Matrix]) -> Result<Tensor> {
         let epsilon = self.config.epsilon;
         if let [weight] = weights {
-            return weight
-                .linear(x, None)
+            return x
+                .linear_builder(weight, None)
                 .rms_norm(norm, epsilon)
                 .precision(self.precision())
                 .run();
         }
         let input = &x.rms_norm(norm, epsilon)?;
-        let widths: Vec<_> = weights.iter().map(Weight::rows).collect();
+        let widths: Vec<_> = weights.iter().map(Matrix::rows).collect();
         let shape = [input.dim(0)?, widths.iter().sum()];
         let output = Tensor::empty(input.device(), input.dtype(), &shape)?;
         for (weight, part) in weights.iter().zip(output.split(&widths, 1)?) {
-            weight.linear(input, None).precision(self.precision()).run_into(&part)?;
+            input.linear_builder(weight, None).precision(self.precision()).run_into(&part)?;
         }
         Ok(output)
     }
 
-    fn add_projection(&self, residual: &Tensor, input: &Tensor, weight: &Weight) -> Result<()> {
-        let product = weight.linear(input, None).precision(self.precision());
+    fn add_projection(&self, residual: &Tensor, input: &Tensor, weight: &Matrix) -> Result<()> {
+        let product = input.linear_builder(weight, None).precision(self.precision());
         product.fuse([residual], |product, [residual]| residual + product).run_into(residual)
     }
 }

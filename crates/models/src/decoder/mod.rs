@@ -11,7 +11,7 @@
 //! let prompt = tokenizer.encode("The capital of France is")?;
 //! let mut text = tokenizer.stream(&prompt);
 //! let sample = Sample::new().with_temperature(0.7).with_top_p(0.9);
-//! for token in session.generate(&prompt, sample, 64)?.until(tokenizer.end_tokens()) {
+//! for token in session.generate(&prompt, sample, 64, tokenizer.end_tokens())? {
 //!     print!("{}", text.push(token?)?);
 //! }
 //! # Ok::<(), lanefold::Error>(())
@@ -59,6 +59,7 @@ impl Decoder {
 
     /// A model with random weights, for timing. `config` is the text of a `config.json`, in which only
     /// `model_type` has no default. With a `format`, every matrix is quantised.
+    #[doc(hidden)]
     pub fn generated(
         config: &str,
         device: &Device,

@@ -3,7 +3,7 @@
 use lanefold::{DType, Device, Tensor};
 
 use super::Config;
-use crate::checkpoint::{Checkpoint, Weight, Weights, printable};
+use crate::checkpoint::{Checkpoint, Matrix, Weights, printable};
 use crate::{Error, Result};
 
 /// What transformers calls a tensor, and what a GGUF does, each without its `.weight`.
@@ -18,9 +18,9 @@ pub(super) trait Parameters {
     fn norm(&mut self, name: Name, width: usize) -> Result<Tensor>;
 
     /// Matrices with so many rows each, one below another, in as few pieces as their formats allow.
-    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Weight>>;
+    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Matrix>>;
 
-    fn matrix(&mut self, name: Name, [rows, width]: [usize; 2]) -> Result<Weight> {
+    fn matrix(&mut self, name: Name, [rows, width]: [usize; 2]) -> Result<Matrix> {
         Ok(self.matrices(&[(name, rows)], width)?.swap_remove(0))
     }
 }
@@ -69,7 +69,7 @@ impl Parameters for Stored<'_> {
         self.weights.tensor(&self.spell(&name), &[width], DType::F32)
     }
 
-    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Weight>> {
+    fn matrices(&mut self, parts: &[(Name, usize)], width: usize) -> Result<Vec<Matrix>> {
         let parts: Vec<_> = parts.iter().map(|(name, rows)| (self.spell(name), *rows)).collect();
         let stored = parts.iter().map(|(name, _)| self.weights.dtype(name));
         let stored = stored.collect::<Result<Vec<_>>>()?;

@@ -61,16 +61,20 @@ impl Session {
     }
 
     /// Starts to continue `prompt`, by at most `max_tokens` and no further than the model's context.
+    ///
+    /// It stops at any of `end_tokens`, such as [the tokenizer's](crate::tokenizer::Tokenizer::end_tokens), and
+    /// does not give that one out.
     pub fn generate(
         &mut self,
         prompt: &[u32],
         sample: Sample,
         max_tokens: usize,
+        end_tokens: &[u32],
     ) -> Result<Generation<'_>> {
         sample.check()?;
         let count = max_tokens.min(self.model.config.room_after(prompt.len())?);
         if count == 0 {
-            return Ok(Generation::new(self, sample, None, 0));
+            return Ok(Generation::new(self, sample, end_tokens, None, 0));
         }
         // The last token drawn is never taken in.
         self.reserve(prompt.len() + count.min(RESERVED_TOKENS) - 1)?;
@@ -82,7 +86,7 @@ impl Session {
             // While the device works on the prompt.
             self.step(prompt.len() + 1, sample)?;
         }
-        Ok(Generation::new(self, sample, Some(first), count - 1))
+        Ok(Generation::new(self, sample, end_tokens, Some(first), count - 1))
     }
 
     /// Queues the step that makes the sequence `len` long, and the read of the token that it draws.

@@ -1,6 +1,6 @@
 use std::slice::ChunksExact;
 
-use lanefold::{DType, Device, Readback};
+use lanefold::{DType, Device, Readback, Tensor};
 use tokenizers::parallelism::MaybeParallelRefIterator;
 
 use super::sentence::Settings;
@@ -159,6 +159,11 @@ pub struct Embeddings {
 }
 
 impl Embeddings {
+    /// Uploads them as `[texts, width]`, which an [`Index`](crate::search::Index) takes.
+    pub fn to_tensor(&self, device: &Device) -> Result<Tensor> {
+        Tensor::from_slice(device, &[self.rows().len(), self.width], &self.values)
+    }
+
     /// The vectors, end to end.
     pub fn values(&self) -> &[f32] {
         &self.values

@@ -58,6 +58,7 @@ impl Encoder {
 
     /// A model with random weights, for timing. `config` is the text of a `config.json`, in which only
     /// `model_type` has no default.
+    #[doc(hidden)]
     pub fn generated(config: &str, device: &Device, dtype: DType, seed: u64) -> Result<Self> {
         let config = Config::read(&Checkpoint::from_files("", [(CONFIG, config.into())]))?;
         Self::build(&config, device, dtype, Source::Generated(seed.into()))

@@ -2,7 +2,7 @@ use lanefold::op::{CausalConv, EngramGate, GateZero};
 use lanefold::{DType, Error, Result, Tensor};
 
 use super::NEW;
-use crate::checkpoint::Weight;
+use crate::checkpoint::Matrix;
 
 /// What an [`Engram`](super::Engram) has learnt, beside its table. With G streams of width D:
 ///
@@ -14,7 +14,7 @@ use crate::checkpoint::Weight;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Parameters {
-    projection: Weight,
+    projection: Matrix,
     bias: Option<Tensor>,
     pub(super) key_norm_scale: Tensor,
     query_norm_scale: Tensor,
@@ -25,7 +25,7 @@ pub struct Parameters {
 impl Parameters {
     /// Those of DeepSeek-V4.1's form, which has no conv, and gates by [`GateZero::Copysign`].
     pub fn new(
-        projection: impl Into<Weight>,
+        projection: impl Into<Matrix>,
         key_norm_scale: &Tensor,
         query_norm_scale: &Tensor,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Parameters {
         past: Option<&Tensor>,
     ) -> Result<Option<Tensor>> {
         let [batch, tokens, streams, width] = std::array::from_fn(|axis| hidden.shape()[axis]);
-        let projected = self.projection.linear(rows, self.bias.as_ref()).run()?;
+        let projected = rows.linear(&self.projection, self.bias.as_ref())?;
         let projected = projected.reshape(&[batch, tokens, streams + 1, width])?;
         let (key, value) = (projected.narrow(2, 0, streams)?, projected.i((.., .., streams))?);
 

@@ -1,12 +1,12 @@
 use lanefold::op::Precision;
 use lanefold::{DType, QTensor, Quant, Result, Tensor};
 
-use crate::checkpoint::{Weight, Weights};
+use crate::checkpoint::{Matrix, Weights};
 
 /// A linear layer for each expert.
 #[derive(Clone, Debug)]
 pub(super) struct Projection {
-    weight: Weight,
+    weight: Matrix,
     bias: Tensor,
 }
 
@@ -39,9 +39,6 @@ impl Projection {
         index: &Tensor,
         precision: Option<Precision>,
     ) -> Result<Tensor> {
-        match &self.weight {
-            Weight::Dense(weight) => input.expert_linear(weight, &self.bias, index, precision),
-            Weight::Quantised(weight) => input.expert_linear(weight, &self.bias, index, precision),
-        }
+        input.expert_linear(&self.weight, &self.bias, index, precision)
     }
 }

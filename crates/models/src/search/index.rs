@@ -75,7 +75,8 @@ impl Index {
     }
 
     /// The length of each vector.
-    pub fn dimensions(&self) -> usize {
+    #[doc(alias = "dimensions")]
+    pub fn width(&self) -> usize {
         self.dimensions
     }
 

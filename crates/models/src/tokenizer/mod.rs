@@ -6,7 +6,7 @@
 //!
 //! let tokenizer = Tokenizer::load(&Checkpoint::open("HuggingFaceTB/SmolLM2-135M-Instruct")?)?;
 //! assert_eq!(tokenizer.decode(&tokenizer.encode("Où est la gare ?")?)?, "Où est la gare ?");
-//! let prompt = tokenizer.encode_bare(&tokenizer.chat(&[Message::user("Hello")])?)?;
+//! let prompt = tokenizer.chat(&[Message::user("Hello")])?;
 //! # Ok::<(), lanefold::Error>(())
 //! ```
 
@@ -100,7 +100,12 @@ impl Tokenizer {
     }
 
     /// The conversation as the model's own template writes it, ready for the assistant's next turn.
-    pub fn chat(&self, messages: &[Message]) -> Result<String> {
+    pub fn chat(&self, messages: &[Message]) -> Result<Vec<u32>> {
+        self.encode_bare(&self.chat_text(messages)?)
+    }
+
+    /// The text that [`Tokenizer::chat`] encodes. It has its special tokens already.
+    pub fn chat_text(&self, messages: &[Message]) -> Result<String> {
         self.0.template.render(messages)
     }
 

@@ -75,7 +75,7 @@ fn implied(terms: &[String]) -> String {
 
 /// One axis for all those with the same label.
 fn diagonal(tensor: &Tensor, labels: &[Label]) -> Result<Labelled> {
-    let layout = tensor.view().desc().layout();
+    let layout = tensor.as_view().desc().layout();
     let (mut own, mut shape, mut strides) = (Vec::new(), Vec::new(), Vec::new());
     let mut agrees = labels.len() == tensor.rank();
     for ((label, &len), &stride) in labels.iter().zip(layout.shape()).zip(layout.strides()) {
@@ -96,7 +96,7 @@ fn diagonal(tensor: &Tensor, labels: &[Label]) -> Result<Labelled> {
     }
     let desc = Desc::new(tensor.dtype(), Layout::new(&shape, &strides, layout.offset())?);
     Ok(Labelled(
-        Tensor::from_view(tensor.device(), View::new(tensor.view().buffer().clone(), desc)?),
+        Tensor::from_view(tensor.device(), View::new(tensor.as_view().buffer().clone(), desc)?),
         own,
     ))
 }

@@ -51,8 +51,10 @@ pub(super) const OPS: &[Entry] = &[
         )?;
         Ok(one(move |inputs| {
             let x = inputs.viewed(0)?;
-            let view =
-                View::new(x.view().buffer().clone(), Desc::new(to, *x.view().desc().layout()))?;
+            let view = View::new(
+                x.as_view().buffer().clone(),
+                Desc::new(to, *x.as_view().desc().layout()),
+            )?;
             Ok(Tensor::from_view(x.device(), view))
         }))
     }),

@@ -79,7 +79,7 @@ impl Value {
     pub(crate) fn product(op: Multiply, factors: [Tensor; 2]) -> Result<Self> {
         let product = Product { op, factors };
         let output =
-            product.op(None).infer(&product.factors.each_ref().map(|it| *it.view().desc()))?[0];
+            product.op(None).infer(&product.factors.each_ref().map(|it| *it.as_view().desc()))?[0];
         let mut shape = output.shape().to_vec();
         if matches!(product.op, Multiply::Conv(_)) {
             shape[1..].rotate_right(1);

@@ -55,7 +55,7 @@ impl Run {
     }
 
     pub(crate) fn on_device(&self, value: &Value) -> Result<Tensor> {
-        Ok(Tensor::from_view(&self.handle, self.uploaded(value)?.view().clone()))
+        Ok(Tensor::from_view(&self.handle, self.uploaded(value)?.as_view().clone()))
     }
 
     fn uploaded(&self, value: &Value) -> Result<Tensor> {
@@ -67,14 +67,14 @@ impl Run {
             return Ok(twin.clone());
         }
         // The buffer moves and the layout stays, so that a broadcast is never written out.
-        let (buffer, backend) = (tensor.view().buffer(), self.device.backend());
+        let (buffer, backend) = (tensor.as_view().buffer(), self.device.backend());
         let copy = backend.alloc(buffer.len())?;
         backend.write(
             &copy,
             0,
             &tensor.device().backend().read(buffer, 0..buffer.len()).wait()?,
         )?;
-        let twin = Tensor::from_view(&self.device, View::new(copy, *tensor.view().desc())?);
+        let twin = Tensor::from_view(&self.device, View::new(copy, *tensor.as_view().desc())?);
         Ok(value.0.twin.get_or_init(|| twin).clone())
     }
 

@@ -36,7 +36,7 @@ macro_rules! binary_methods {
 /// [`Tensor::fuse`] makes one of a whole chain.
 ///
 /// The operators `+ - * / % & | ^ << >>`, `-` and `!` give a `Result`. Beside a tensor may stand any
-/// [`Operand`] on the right, and a `Result<Tensor>`, an `f64` or an `i64` on the left.
+/// [`Operand`] on the right, and a `Result<Tensor>`, an `f64` or an `i64` on the left. So put an `f32` on the right.
 ///
 /// ```
 /// use lanefold::{Device, Tensor};

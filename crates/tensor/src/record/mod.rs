@@ -58,7 +58,7 @@ impl Recording {
         let problem = match tensor.device().recorder() {
             _ if *tensor.device() != self.handle => "is on another device",
             Some(other) if !Arc::ptr_eq(other, &self.recorder) => "is in another recording",
-            _ => return Ok(Tensor::from_view(&self.handle, tensor.view().clone())),
+            _ => return Ok(Tensor::from_view(&self.handle, tensor.as_view().clone())),
         };
         Err(Error::argument("track", "tensor", problem))
     }

@@ -9,6 +9,7 @@
 //! safetensors::save(&path, [("bias", &Tensor::from_slice(&device, &[2], &[0.5, 2.0])?)])?;
 //! let tensors = safetensors::load(&path, &device)?;
 //! assert_eq!(tensors["bias"].to_vec::<f32>()?, [0.5, 2.0]);
+//! safetensors::save(&path, tensors)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -23,5 +24,9 @@ mod write;
 #[cfg(not(target_family = "wasm"))]
 pub use {
     read::{Reader, load},
-    write::{RowWriter, save},
+    write::save,
 };
+// For `lanefold embed`.
+#[cfg(not(target_family = "wasm"))]
+#[doc(hidden)]
+pub use write::RowWriter;

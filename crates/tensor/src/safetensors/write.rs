@@ -1,3 +1,4 @@
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -9,15 +10,15 @@ use super::header::DTYPES;
 use crate::{Error, Result, Tensor};
 
 /// Writes `tensors` to `path`, where the file appears whole or not at all.
-pub fn save<'a, Name: AsRef<str> + ?Sized + 'a>(
+pub fn save(
     path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (&'a Name, &'a Tensor)>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
     let path = path.as_ref();
     let mut arrays = BTreeMap::new();
     for (name, tensor) in tensors {
         let name = name.as_ref();
-        if arrays.insert(name, tensor.read().wait()?).is_some() {
+        if arrays.insert(name.to_owned(), tensor.borrow().read().wait()?).is_some() {
             return Err(Error::file(path, format!("two tensors are called `{name}`")));
         }
     }

@@ -23,6 +23,7 @@ use crate::{Axes, Error, Result, Tensor};
 /// ```
 impl Tensor {
     /// The same elements under another shape: a view if strides can say that, else a copy.
+    #[doc(alias = "view")]
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         let reshaped = Layout::contiguous(shape).map_err(impossible("reshape"))?;
         if reshaped.len() != self.len() {
@@ -118,7 +119,7 @@ impl Tensor {
     }
 
     fn with_layout(&self, layout: Layout) -> Result<Self> {
-        let view = View::new(self.view().buffer().clone(), Desc::new(self.dtype(), layout))?;
+        let view = View::new(self.as_view().buffer().clone(), Desc::new(self.dtype(), layout))?;
         Ok(Self::from_view(self.device(), view))
     }
 }

@@ -134,7 +134,7 @@ fn chat_templates_have_what_transformers_adds_to_jinja() -> Result<()> {
             ("tokenizer_config.json", r#"{"pad_token": "<pad>"}"#),
             ("special_tokens_map.json", older),
         ])?;
-        assert_eq!(tokenizer.chat(&[Message::user("<é> & \"b\"")])?, expected);
+        assert_eq!(tokenizer.chat_text(&[Message::user("<é> & \"b\"")])?, expected);
     }
     Ok(())
 }
@@ -199,10 +199,10 @@ fn chat_templates_render_as_in_python() -> Result<()> {
         of_files(&[(config, &settings(json!("stale"))), ("chat_template.jinja", template)])?,
         of_gguf(&file.key("tokenizer.chat_template", template))?,
     ] {
-        assert_eq!(tokenizer.chat(&messages)?, expected);
+        assert_eq!(tokenizer.chat_text(&messages)?, expected);
     }
 
-    assert_refused(of_files(&[])?.chat(&messages), config, "has no chat template");
+    assert_refused(of_files(&[])?.chat_text(&messages), config, "has no chat template");
     for (template, cause) in [
         ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
         (
@@ -213,7 +213,7 @@ fn chat_templates_render_as_in_python() -> Result<()> {
         ("{% if %}", "syntax error"),
     ] {
         let tokenizer = of_files(&[("chat_template.jinja", template)])?;
-        assert_refused(tokenizer.chat(&messages), "chat_template.jinja", cause);
+        assert_refused(tokenizer.chat_text(&messages), "chat_template.jinja", cause);
     }
     Ok(())
 }
@@ -234,7 +234,7 @@ fn end_tokens_come_from_every_file_that_names_one() -> Result<()> {
 fn smollm2_has_the_same_tokenizer_in_a_gguf() -> Result<()> {
     let original = Tokenizer::load(&Checkpoint::open(SMOLLM2)?)?;
     let converted = Tokenizer::load(&Checkpoint::open(smollm2_gguf("q8_0"))?)?;
-    let chat = |tokenizer: &Tokenizer| tokenizer.chat(&[Message::user("Explain 2 + 2.")]);
+    let chat = |tokenizer: &Tokenizer| tokenizer.chat_text(&[Message::user("Explain 2 + 2.")]);
     assert_eq!(chat(&converted)?, chat(&original)?);
     // As in llama.cpp, a GGUF's text also ends at `<|endoftext|>`.
     assert_eq!([original.end_tokens(), converted.end_tokens()], [&[2][..], &[0, 2]]);

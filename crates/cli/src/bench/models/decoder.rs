@@ -33,7 +33,7 @@ pub(super) fn seconds(
 
 fn generate(session: &mut Session, prompt: &[u32], count: usize) -> lanefold::Result<Vec<u32>> {
     session.clear();
-    session.generate(prompt, Sample::new().with_temperature(0.0), count)?.collect()
+    session.generate(prompt, Sample::new().with_temperature(0.0), count, &[])?.collect()
 }
 
 /// Checks that the last tokens of `text` are the likeliest, when it is read as one prompt.

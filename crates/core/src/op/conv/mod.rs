@@ -5,7 +5,7 @@ mod resize;
 mod window;
 
 pub use pooling::{Pooling, PoolingKind};
-pub use resize::{Resize, ResizeKind, Sampling};
+pub use resize::{Resize, ResizeAxis, ResizeKind};
 pub use window::{Slide, Window};
 
 use super::epilogue::Epilogue;

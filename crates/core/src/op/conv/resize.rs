@@ -28,7 +28,7 @@ pub struct Resize {
 /// Output i lies at exactly `(i · step + start) / unit` in the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Sampling {
+pub struct ResizeAxis {
     /// From one output to the next.
     pub step: i64,
     /// That of output 0.
@@ -37,7 +37,7 @@ pub struct Sampling {
     pub unit: i64,
 }
 
-impl Sampling {
+impl ResizeAxis {
     /// The input at or before output `i`, which may be -1, and how many of `unit` the output is past it.
     pub fn locate(&self, i: usize) -> (i64, i64) {
         let place = (i as i64).wrapping_mul(self.step).wrapping_add(self.start);
@@ -52,7 +52,7 @@ impl Resize {
     }
 
     /// For an axis that goes `from` one length `to` another, both of which the op's rule accepts.
-    pub fn sampling(&self, from: usize, to: usize) -> Sampling {
+    pub fn axis(&self, from: usize, to: usize) -> ResizeAxis {
         let [n, m] = [from, to].map(|len| len.clamp(1, u32::MAX as usize) as i64);
         let (step, start, unit) = match self.kind {
             ResizeKind::Nearest => (n, 0, m),
@@ -60,7 +60,7 @@ impl Resize {
             ResizeKind::BilinearCorners => (n - 1, 0, (m - 1).max(1)),
         };
         let common = gcd(gcd(step, start.abs()), unit);
-        Sampling { step: step / common, start: start / common, unit: unit / common }
+        ResizeAxis { step: step / common, start: start / common, unit: unit / common }
     }
 
     pub(super) fn parse(attrs: &mut Attrs<'_>, kind: ResizeKind) -> Result<Op> {

@@ -7,7 +7,7 @@ use crate::{DType, Scalar};
 ///
 /// Build it with operators and methods. A plain number takes the dtype of what it is combined with; other
 /// dtypes must match, or be cast. Floats stay in f32 until a cast or the store. A part that is used twice
-/// is computed once.
+/// is computed once, so clone freely: `x.clone().sigmoid() * x`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Expr {
@@ -301,6 +301,13 @@ macro_rules! operators {
             }
         }
 
+        impl ops::$trait<&Expr> for f64 {
+            type Output = Expr;
+            fn $method(self, other: &Expr) -> Expr {
+                Expr::from(self).binary(Binary::$variant, other.clone())
+            }
+        }
+
         impl ops::$trait<Expr> for f64 {
             type Output = Expr;
             fn $method(self, other: Expr) -> Expr {
@@ -313,16 +320,22 @@ macro_rules! operators {
 operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
 operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl Shl, Shr shr Shr);
 
-impl ops::Neg for Expr {
-    type Output = Self;
-    fn neg(self) -> Self {
-        self.unary(Unary::Neg)
-    }
+macro_rules! prefix_operators {
+    ($($trait:ident $method:ident),*) => {$(
+        impl ops::$trait for Expr {
+            type Output = Expr;
+            fn $method(self) -> Expr {
+                self.unary(Unary::$trait)
+            }
+        }
+
+        impl ops::$trait for &Expr {
+            type Output = Expr;
+            fn $method(self) -> Expr {
+                self.clone().unary(Unary::$trait)
+            }
+        }
+    )*};
 }
 
-impl ops::Not for Expr {
-    type Output = Self;
-    fn not(self) -> Self {
-        self.unary(Unary::Not)
-    }
-}
+prefix_operators!(Neg neg, Not not);
