@@ -13,6 +13,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     cmd!(sh, "{actionlint} .github/workflows/check.yml").run()?;
 
     let python = crate::python::with_packages(sh, "lint-venv", &["ruff==0.17.8", "mypy==2.5.0"])?;
+    cmd!(sh, "{python} xtask/peers/chart.py --check docs/chart.json docs/chart.svg").run()?;
     cmd!(sh, "{python} -m ruff check").run()?;
     cmd!(sh, "{python} -m ruff format --check").run()?;
     Ok(cmd!(sh, "{python} -m mypy").run()?)
