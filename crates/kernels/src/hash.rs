@@ -39,11 +39,13 @@ pub(crate) fn plan(
 
     let text = with_room_before(planner, ids, history)?;
     let before = text.clone().narrow(1, 0, history);
-    match past.as_ref().or(eos.as_ref()) {
-        Some(earlier) => copy(planner, earlier, &before)?,
-        None => fill(planner, &before, Scalar::Int(op.pad_id))?,
-    }
-    copy(planner, &text.clone().narrow(1, tokens, history), present)?;
+    planner.preparing(|planner| {
+        match past.as_ref().or(eos.as_ref()) {
+            Some(earlier) => copy(planner, earlier, &before)?,
+            None => fill(planner, &before, Scalar::Int(op.pad_id))?,
+        }
+        copy(planner, &text.clone().narrow(1, tokens, history), present)
+    })?;
     if tokens == 0 {
         return Ok(());
     }
@@ -102,5 +104,7 @@ fn with_room_before(
 ) -> Result<Operand> {
     let [batch, tokens] = [0, 1].map(|axis| by_token.axes[axis].len);
     let padded = planner.temporary(by_token.dtype, &[batch, history + tokens])?;
-    copy(planner, by_token, &padded.clone().narrow(1, history, tokens)).map(|()| padded)
+    planner
+        .preparing(|it| copy(it, by_token, &padded.clone().narrow(1, history, tokens)))
+        .map(|()| padded)
 }

@@ -105,7 +105,7 @@ pub(crate) fn plan_append(
         operands.try_into().expect("the rule has counted them");
     for (old, new) in [(&keys, &new_keys), (&values, &new_values)] {
         if !old.is(new) {
-            copy(planner, old, new)?;
+            planner.preparing(|it| copy(it, old, new))?;
         }
     }
     if input.len() == 0 {

@@ -27,7 +27,8 @@ pub(crate) fn plan_pool(
             let kept = planner.temporary(DType::Bool, &mask.shape())?;
             let sums = planner.temporary(DType::F32, &output.shape())?;
             let counts = planner.temporary(DType::I64, &[input.axes[0].len, 1, 1])?;
-            compute(planner, Expr::input(0).cast(DType::Bool), &[mask], &kept)?;
+            planner
+                .preparing(|it| compute(it, Expr::input(0).cast(DType::Bool), &[mask], &kept))?;
             reduce(planner, Reduction::Sum, input, Some(&kept), over_tokens, &sums)?;
             reduce(planner, Reduction::Sum, &kept, None, over_tokens, &counts)?;
             let mean = Expr::input(0) / Expr::input(1).maximum(1).cast(DType::F32);
@@ -74,5 +75,5 @@ fn packed_places(
     let valid = first.eq(0) & last.eq(total) & start.clone().le(&end) & (&end - start).le(longest);
     let place = valid.select(place.clone().lt(end).select(place, PADDING), u32::MAX);
     let places = planner.temporary(DType::U32, &[batch, tokens])?;
-    compute(planner, place.cast(DType::U32), &inputs, &places).map(|()| places)
+    planner.preparing(|it| compute(it, place.cast(DType::U32), &inputs, &places)).map(|()| places)
 }

@@ -60,7 +60,7 @@ impl<'a> Planner<'a> {
 
     /// Picks from `candidates`, which are listed best first.
     ///
-    /// Only a plan's first choice has a name and can be forced. Later passes take their best.
+    /// Only a plan's first choice outside [`Planner::preparing`] has a name and can be forced.
     pub(crate) fn choose<V: Display>(&mut self, candidates: Vec<(V, Verdict)>) -> Result<V> {
         let mut pick = std::mem::replace(&mut self.pick, Pick::First);
         if let Pick::Survey(variants) = &mut pick {
