@@ -45,12 +45,14 @@ impl Bytes {
         let _ = (self, range);
     }
 
-    /// Starts to read `range` from the disk, and does not wait for it.
-    pub(super) fn prefetch(&self, range: Range<usize>) {
+    /// Starts to read `ranges` from the disk, all at once, and waits for few of them if any.
+    pub(super) fn prefetch(&self, ranges: impl Iterator<Item = Range<usize>>) {
         #[cfg(unix)]
-        self.advise(memmap2::Advice::WillNeed, range);
+        for range in skip_cached(self, ranges) {
+            self.advise(memmap2::Advice::WillNeed, range);
+        }
         #[cfg(not(unix))]
-        let _ = (self, range);
+        let _ = (self, ranges);
     }
 
     /// Advice that fails costs only time.
@@ -65,6 +67,32 @@ impl Bytes {
     pub(super) fn is_lfs_pointer(&self) -> bool {
         self.starts_with(b"version https://git-lfs")
     }
+}
+
+/// Touches `ranges` for as long as that is quick, and gives the rest.
+///
+/// Advice is a system call, which costs ten times a read of a cached row. `mincore` cannot tell which
+/// those are, as Linux calls every page of a file cached if the caller may not write it.
+#[cfg(unix)]
+fn skip_cached<I: Iterator<Item = Range<usize>>>(bytes: &[u8], mut ranges: I) -> I {
+    use std::time::{Duration, Instant};
+
+    /// A little more than advice costs.
+    const EACH: Duration = Duration::from_micros(2);
+    /// About one read of a disk.
+    const SLACK: Duration = Duration::from_micros(100);
+    /// Touches overlap between looks at the clock.
+    const LONGEST_RUN: u32 = 64;
+
+    let started = Instant::now();
+    for (done, range) in (1..=u32::MAX).zip(&mut ranges) {
+        std::hint::black_box(bytes[range].first().copied());
+        let ends_a_run = done.is_power_of_two() || done.is_multiple_of(LONGEST_RUN);
+        if ends_a_run && started.elapsed() > SLACK + EACH * done {
+            break;
+        }
+    }
+    ranges
 }
 
 pub(super) const LFS_POINTER: &str = "is a Git LFS pointer, not the weights: run `git lfs pull`";

@@ -41,7 +41,7 @@ impl StoredRows {
 
     /// Starts to read `rows`, so that the disk has many requests at once and not one fault at a time.
     pub(crate) fn prefetch(&self, rows: &[i64]) {
-        rows.iter().for_each(|&row| self.stored.file.prefetch(self.bytes_of(row)));
+        self.stored.file.prefetch(rows.iter().map(|&row| self.bytes_of(row)));
     }
 
     /// Uploads `rows`, which are in range.
