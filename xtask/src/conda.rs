@@ -8,6 +8,10 @@ use xshell::{Shell, cmd};
 /// They take the same arguments.
 const CLIENTS: &[&str] = &["micromamba", "mamba", "conda"];
 
+pub(crate) fn client(sh: &Shell) -> Option<&'static str> {
+    CLIENTS.iter().copied().find(|client| crate::system::has_program(sh, client))
+}
+
 /// The prefix of an environment under the target folder that holds this version of a package.
 pub(crate) fn install(sh: &Shell, package: &str, version: &str) -> Result<PathBuf> {
     install_with(sh, &[package], version, &[])
@@ -26,8 +30,7 @@ fn install_with(sh: &Shell, packages: &[&str], version: &str, flags: &[&str]) ->
     if sh.read_file(&stamp).is_ok_and(|text| prefix == *text) {
         return Ok(prefix);
     }
-    let runs = |client: &&&str| sh.cmd(client).arg("--version").quiet().output().is_ok();
-    let client = CLIENTS.iter().find(runs).with_context(|| {
+    let client = client(sh).with_context(|| {
         format!(
             "{package} {version} comes from conda-forge, so put micromamba, mamba or conda on PATH"
         )

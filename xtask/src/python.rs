@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use crate::system;
+
 /// The machine's own interpreter.
 pub(crate) const SYSTEM: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -13,6 +15,12 @@ pub(crate) fn with_packages(sh: &Shell, name: &str, packages: &[&str]) -> Result
     let venv = crate::work_dir(sh, name)?;
     let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
     if !python.exists() {
+        // Debian ships Python without it.
+        let has_venv =
+            cmd!(sh, "{SYSTEM} -c 'import ensurepip'").quiet().ignore_stderr().run().is_ok();
+        if !has_venv && system::has_program(sh, "apt-get") {
+            system::ensure_debian(sh, &["python3-venv"])?;
+        }
         let created = cmd!(sh, "{SYSTEM} -m venv --system-site-packages {venv}").run();
         if created.is_err() {
             // It may have left an interpreter with no pip.

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{vulkan, wheel};
+use crate::{conda, vulkan, wheel};
 
 /// Each build takes all of these, or Cargo would build their dependencies again with other features.
 /// xtask is left out, as Windows cannot replace a program that is running.
@@ -31,12 +31,16 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
         eprintln!("note: other subgroup sizes and 8 x 8 matrices are tested on lavapipe, on Linux");
         return Ok(());
     }
-    let matrices = (suite(sh).arg("matrices::"))
-        .envs(vulkan::only(&vulkan::lavapipe_with_matrices(sh)?))
-        // The default follows the CPU, and the subgroup size with it.
-        .env("LP_NATIVE_VECTOR_WIDTH", "256")
-        .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8");
-    let mut repeats = vec![("8 x 8 cooperative matrices".to_owned(), Command::from(matrices))];
+    let mut repeats = Vec::new();
+    let has_conda = conda::client(sh).is_some();
+    if has_conda {
+        let matrices = (suite(sh).arg("matrices::"))
+            .envs(vulkan::only(&vulkan::lavapipe_with_matrices(sh)?))
+            // The default follows the CPU, and the subgroup size with it.
+            .env("LP_NATIVE_VECTOR_WIDTH", "256")
+            .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8");
+        repeats.push(("8 x 8 cooperative matrices".to_owned(), Command::from(matrices)));
+    }
     // At 1,024 bits lavapipe claims subgroups of 32 and computes them wrongly, as a broken driver would.
     for (vector_bits, subgroups) in [("128", "4"), ("256", "8"), ("512", "16"), ("1024", "broken")]
     {
@@ -53,7 +57,13 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
         eprintln!("\nOn lavapipe, with {what}\n{stderr}{stdout}");
         ensure!(status.success(), "the tests failed on lavapipe, with {what}");
         Ok(())
-    })
+    })?;
+    if !has_conda {
+        eprintln!(
+            "note: 8 x 8 matrices were NOT tested; their driver needs micromamba, mamba or conda"
+        );
+    }
+    Ok(())
 }
 
 pub(crate) fn soak(sh: &Shell, parts: &[String]) -> Result<()> {
