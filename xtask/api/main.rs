@@ -2,6 +2,8 @@
 //!
 //! Main never breaks a program, so a line of a listing may be added and never removed.
 
+mod items;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -22,10 +24,6 @@ const CRATES: &[&str] = &[
 /// Set while Cargo runs this program in place of rustdoc.
 const AS_RUSTDOC: &str = "LANEFOLD_AS_RUSTDOC";
 
-/// Markers that the compiler adds by itself, and that Lanefold does not promise.
-const UNPROMISED: &[&str] =
-    &["Freeze", "Unpin", "UnsafeUnpin", "UnwindSafe", "RefUnwindSafe", "StructuralPartialEq"];
-
 fn main() -> Result<ExitCode> {
     let args = Vec::from_iter(env::args_os().skip(1));
     if env::var_os(AS_RUSTDOC).is_some() {
@@ -41,7 +39,8 @@ fn main() -> Result<ExitCode> {
     describe_crates()?;
     let mut faults = Vec::new();
     for name in CRATES {
-        let current = items(&docs, &name.replace('-', "_"))?;
+        let mut current = items::of(&docs, &name.replace('-', "_"))?;
+        current.extend(features(name)?);
         faults.extend(compare(&Path::new("api").join(name).with_extension("txt"), &current, add)?);
     }
     ensure!(faults.is_empty(), "the public API has changed\n{}", faults.join("\n"));
@@ -50,7 +49,7 @@ fn main() -> Result<ExitCode> {
 
 /// This runs rustdoc's lints too.
 fn describe_crates() -> Result<()> {
-    let status = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+    let status = cargo()
         .args(["doc", "--workspace", "--lib", "--no-deps"])
         .env("RUSTDOC", env::current_exe()?)
         .env("RUSTDOCFLAGS", "--deny warnings -Z unstable-options --output-format json")
@@ -60,41 +59,21 @@ fn describe_crates() -> Result<()> {
     Ok(())
 }
 
-fn items(docs: &Path, root: &str) -> Result<BTreeSet<String>> {
-    let builder = public_api::Builder::from_rustdoc_json(docs.join(root).with_extension("json"));
-    let api = builder.omit_blanket_impls(true).build();
-    let api = api.context("the public-api crate cannot read what this version of rustdoc wrote")?;
-    let is_trait_impl = |line: &str| line.starts_with("impl") && line.contains(" for ");
-    let trait_impls: BTreeSet<_> =
-        api.items().filter(|it| is_trait_impl(&it.to_string())).map(|it| it.id()).collect();
-    let lines = api.items().filter_map(|item| {
-        let line = shortened(&item.to_string(), root);
-        let is_promise = if line.starts_with("impl") {
-            let names = |marker: &&str| line.contains(&format!(" {marker} for "));
-            is_trait_impl(&line) && !line.contains(" !") && !UNPROMISED.iter().any(names)
-        } else {
-            // The functions of an `impl Trait for Type` follow from that line.
-            !line.contains(" fn ") || !item.parent_id().is_some_and(|it| trait_impls.contains(&it))
-        };
-        is_promise.then_some(line)
-    });
-    Ok(lines.collect())
+fn features(package: &str) -> Result<Vec<String>> {
+    let printed = cargo().args(["metadata", "--no-deps", "--format-version=1"]).output()?;
+    let metadata: serde_json::Value = serde_json::from_slice(&printed.stdout)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let features =
+        packages.find(|it| it["name"] == package).and_then(|it| it["features"].as_object());
+    Ok(features
+        .context("Cargo lists no features")?
+        .keys()
+        .map(|it| format!("feature {it}"))
+        .collect())
 }
 
-/// Drops the crate's own name, and the private modules that rustdoc gives, so that those may move.
-fn shortened(line: &str, root: &str) -> String {
-    let in_a_path = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | ':');
-    let shorten = |word: &str| {
-        let Some((first, rest)) = word.split_once("::") else { return word.to_owned() };
-        let last = rest.rsplit("::").next().unwrap_or(rest);
-        match first {
-            "core" | "alloc" | "std" => last.into(),
-            _ if first == root && !word.contains("::sealed::") => rest.into(),
-            _ if first.starts_with(char::is_lowercase) => format!("{first}::{last}"),
-            _ => word.into(),
-        }
-    };
-    line.split_inclusive(|letter| !in_a_path(letter)).map(shorten).collect()
+fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
 }
 
 /// What is wrong with `listing`. With `add`, it takes in what is new.

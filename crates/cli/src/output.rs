@@ -12,10 +12,10 @@ pub(crate) fn check_replaceable(path: &Path, is_output: impl Fn(&str) -> bool) -
     }
     let problem = match Reader::open(path) {
         Ok(earlier) if earlier.names().iter().all(|name| is_output(name)) => return Ok(()),
-        Ok(_) => "holds other tensors",
-        Err(_) => "is not a safetensors file",
+        Ok(_) => format!("{}: holds other tensors", path.display()),
+        Err(error) => error.to_string(),
     };
-    bail!("{}: {problem}, and the output would replace it", path.display())
+    bail!("{problem}, and the output would replace it")
 }
 
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {

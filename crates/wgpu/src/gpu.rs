@@ -134,7 +134,6 @@ impl Gpu {
     }
 
     /// Copies all of `src` to `dst`, another buffer of the same length.
-    #[doc(hidden)]
     pub fn copy(&self, src: &Buffer, dst: &Buffer) -> Result<()> {
         if src.len() != dst.len() || src.is(dst) {
             let problem =

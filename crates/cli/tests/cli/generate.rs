@@ -152,7 +152,7 @@ fn no_report_or_output_replaces_a_model() -> Result<()> {
     let folder = copy_of(&["f16.gguf", "model.safetensors"])?;
     let [gguf, weights] = ["f16.gguf", "model.safetensors"].map(|name| folder.path().join(name));
     assert_fails(raw(&gguf, "").arg("--trace").arg(&gguf), 1, "is not a trace");
-    for (file, cause) in [(&weights, "holds other tensors"), (&gguf, "is not a safetensors file")] {
+    for (file, cause) in [(&weights, "holds other tensors"), (&gguf, "safetensors file (")] {
         let mut embed = lanefold("embed --device cpu");
         assert_fails(embed.arg(data("models/bert")).args(["cat", "-o"]).arg(file), 1, cause);
     }

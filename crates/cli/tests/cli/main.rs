@@ -259,7 +259,7 @@ fn run_replaces_the_output_of_another_op_and_no_other_file() -> Result<()> {
     let gate = || run("engram_gate --device cpu", &small_case(), &output);
     let tensor = Tensor::scalar(&Device::cpu(), 1)?;
     fs::write(&output, "notes")?;
-    assert_fails(&mut gate(), 1, "is not a safetensors file, and the output would replace it");
+    assert_fails(&mut gate(), 1, "and the output would replace it");
     assert_eq!(fs::read(&output)?, b"notes");
     save(&output, [("weight", &tensor)])?;
     assert_fails(&mut gate(), 1, "holds other tensors");

@@ -82,8 +82,8 @@ impl Weights {
     }
 
     /// Loads a matrix, as it is if it is quantised, and otherwise as `dtype`.
-    pub fn weight(&self, name: &str, shape: [usize; 2], dtype: DType) -> Result<Matrix> {
-        self.matrix(&[self.index.expect(name, &shape)?], shape[1], dtype)
+    pub fn matrix(&self, name: &str, shape: [usize; 2], dtype: DType) -> Result<Matrix> {
+        self.stacked(&[self.index.expect(name, &shape)?], shape[1], dtype)
     }
 
     /// [`Weights::tensor`] of several, one below another. Each of `parts` is a name and a number of rows,
@@ -98,10 +98,10 @@ impl Weights {
         self.dense(&parts, &[&[rows(&parts)], row].concat(), dtype)
     }
 
-    /// [`Weights::weight`] of several, one below another, so that one product serves them all.
+    /// [`Weights::matrix`] of several, one below another, so that one product serves them all.
     ///
     /// Different quantised formats cannot share a matrix, so there is one for each run of parts that can.
-    pub fn joined_weights(
+    pub fn joined_matrices(
         &self,
         parts: &[(impl AsRef<str>, usize)],
         width: usize,
@@ -112,7 +112,7 @@ impl Weights {
             (Encoding::Dense(_), Encoding::Dense(_)) => true,
             (above, below) => above == below,
         });
-        runs.map(|run| self.matrix(run, width, dtype)).collect()
+        runs.map(|run| self.stacked(run, width, dtype)).collect()
     }
 
     /// A matrix, left in its file. One whose type the file calls `fp8` is taken as bytes.
@@ -135,7 +135,7 @@ impl Weights {
         parts.iter().map(|(name, rows)| self.index.expect(name.as_ref(), &shape(*rows))).collect()
     }
 
-    fn matrix(&self, parts: &[Found<'_>], width: usize, dtype: DType) -> Result<Matrix> {
+    fn stacked(&self, parts: &[Found<'_>], width: usize, dtype: DType) -> Result<Matrix> {
         let Encoding::Quantised(format) = parts[0].encoding else {
             return self.dense(parts, &[rows(parts), width], dtype).map(Matrix::Dense);
         };

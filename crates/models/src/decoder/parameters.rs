@@ -82,6 +82,6 @@ impl Parameters for Stored<'_> {
             }
             _ => self.dtype,
         };
-        self.weights.joined_weights(&parts, width, dtype)
+        self.weights.joined_matrices(&parts, width, dtype)
     }
 }

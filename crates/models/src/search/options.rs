@@ -59,7 +59,6 @@ impl IndexOptions {
     /// The most that one buffer of vectors may take, which is 1 GiB by default.
     ///
     /// A larger index is kept in segments, each of which costs a search a few more dispatches.
-    #[doc(hidden)]
     pub fn buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: bytes, ..self }
     }

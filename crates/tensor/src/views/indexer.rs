@@ -9,12 +9,8 @@ pub(super) use sealed::{Pick, Span};
 /// The integers may be `usize`, `isize`, `i32` or `i64`.
 pub trait Indexer: sealed::Picks {}
 
-impl<T: sealed::Picks> Indexer for T {}
-
 /// What [`Tensor::slice`](crate::Tensor::slice) takes: any range that an [`Indexer`] may be.
 pub trait IndexRange: sealed::Spans {}
-
-impl<T: sealed::Spans> IndexRange for T {}
 
 mod sealed {
     use std::ops::Bound;
@@ -99,6 +95,8 @@ macro_rules! integers {
             }
         }
 
+        impl Indexer for $type {}
+
         impl sealed::Picks for $type {
             fn push_to(self, picks: &mut Vec<Pick>) {
                 picks.push(Pick::One(self as i128));
@@ -111,6 +109,10 @@ integers!(usize, isize, i32, i64);
 
 macro_rules! ranges {
     ($($range:ident),*) => {$(
+        impl<T: sealed::Position> Indexer for $range<T> {}
+
+        impl<T: sealed::Position> IndexRange for $range<T> {}
+
         impl<T: sealed::Position> sealed::Spans for $range<T> {
             fn span(&self) -> Span {
                 Span::of(self)
@@ -127,6 +129,10 @@ macro_rules! ranges {
 
 ranges!(Range, RangeFrom, RangeTo, RangeInclusive, RangeToInclusive);
 
+impl Indexer for RangeFull {}
+
+impl IndexRange for RangeFull {}
+
 impl sealed::Spans for RangeFull {
     fn span(&self) -> Span {
         Span::of::<isize>(self)
@@ -142,6 +148,8 @@ impl sealed::Picks for RangeFull {
 macro_rules! tuples {
     () => {};
     ($first:ident $first_type:ident $($rest:ident $rest_type:ident)*) => {
+        impl<$first_type: Indexer, $($rest_type: Indexer),*> Indexer for ($first_type, $($rest_type),*) {}
+
         impl<$first_type: Indexer, $($rest_type: Indexer),*> sealed::Picks for ($first_type, $($rest_type),*) {
             fn push_to(self, picks: &mut Vec<Pick>) {
                 let ($first, $($rest),*) = self;

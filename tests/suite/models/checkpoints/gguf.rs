@@ -66,7 +66,7 @@ fn neighbours_that_are_stored_alike_share_a_matrix() -> Result<()> {
     let (parts, x) =
         ([("q", 1), ("k", 2), ("v", 1), ("w", 1)], Tensor::ones(device, DType::F32, &[32])?);
 
-    let joined = weights.joined_weights(&parts, 32, DType::F16)?;
+    let joined = weights.joined_matrices(&parts, 32, DType::F16)?;
     assert!(matches!(joined[..], [Matrix::Quantized(_), Matrix::Dense(_)]));
     assert_eq!(floats(&x.linear(&joined[0], None)?)?, [32.0, 64.0, -96.0]);
     assert_eq!(floats(&x.linear(&joined[1], None)?)?, [128.0, 160.0]);
@@ -85,7 +85,7 @@ fn each_type_number_means_its_format() -> Result<()> {
         let (bytes, cpu) = (Vec::from_iter((0..len).map(|it| (it % 59) as u8)), Device::cpu());
         let weights =
             open(Gguf::default().tensor("w", kind, &[2, 256], &bytes).bytes())?.weights(&cpu)?;
-        let Matrix::Quantized(weight) = weights.weight("w", [2, 256], DType::F32)? else {
+        let Matrix::Quantized(weight) = weights.matrix("w", [2, 256], DType::F32)? else {
             panic!()
         };
         assert_eq!((weight.format(), weight.data().to_vec::<u8>()?), (format, bytes.clone()));

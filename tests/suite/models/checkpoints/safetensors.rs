@@ -49,7 +49,7 @@ fn shards_of_any_floats_join_into_any_float() -> Result<()> {
         assert_eq!((joined.dtype(), joined.shape()), (dtype, &[6, 3][..]));
         assert_eq!(floats(&joined)?, Vec::from_iter((0..18).map(|it| it as f32)));
     }
-    assert_eq!(weights.joined_weights(&parts, 3, DType::F16)?.len(), 1);
+    assert_eq!(weights.joined_matrices(&parts, 3, DType::F16)?.len(), 1);
     assert_eq!(weights.values("a", &[1, 3])?, [0.0, 1.0, 2.0]);
     assert_eq!(weights.tensor("ids", &[2], DType::I64)?.to_vec::<i64>()?, [7, 8]);
     Ok(())

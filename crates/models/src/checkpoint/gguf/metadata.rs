@@ -20,8 +20,6 @@ pub struct Metadata {
 /// An integer converts to any type that holds it, and to a float.
 pub trait MetadataValue: Convert {}
 
-impl<T: Convert> MetadataValue for T {}
-
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
@@ -121,6 +119,8 @@ mod sealed {
 
     macro_rules! scalars {
         ($($type:ty),+: $description:literal, $convert:expr) => {$(
+            impl super::MetadataValue for $type {}
+
             impl Convert for $type {
                 fn describe() -> String {
                     $description.into()
@@ -153,6 +153,8 @@ mod sealed {
         Item::String(bytes) => str::from_utf8(bytes).ok().map(Into::into),
         _ => None,
     });
+
+    impl<T: super::MetadataValue> super::MetadataValue for Vec<T> {}
 
     impl<T: Convert> Convert for Vec<T> {
         fn describe() -> String {
