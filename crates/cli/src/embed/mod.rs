@@ -1,4 +1,3 @@
-mod lines;
 mod output;
 
 use std::fs::File;
@@ -12,11 +11,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lanefold::DType;
 use lanefold_models::encoder::{Embedder, EmbedderOptions, Pooling};
 
+use crate::lines::{Lines, Text};
 use crate::output::is_same_file;
 use crate::report::Format;
 use crate::target::Target;
 use crate::{model, timings};
-use lines::Lines;
 use output::Output;
 
 /// Texts go to the model in groups of at most this many, or about this many bytes: some batches' worth.
@@ -51,26 +50,6 @@ fn pooling_parser() -> impl TypedValueParser<Value = Pooling> {
     names.map(|name| if name == "cls" { Pooling::Cls } else { Pooling::Mean })
 }
 
-struct Text {
-    origin: &'static str,
-    number: usize,
-    /// How many bytes of the file have been read with it.
-    end: u64,
-    text: String,
-}
-
-impl Text {
-    fn place(&self) -> String {
-        format!("{} {}", self.origin, self.number)
-    }
-}
-
-impl AsRef<str> for Text {
-    fn as_ref(&self) -> &str {
-        &self.text
-    }
-}
-
 pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
     let input = args.file.as_ref().map(|file| open(file, args.output.as_deref())).transpose()?;
     let checkpoint = model::open(&args.model)?;
@@ -95,7 +74,7 @@ pub(crate) fn main(args: &Args, target: &Target, format: Format) -> Result<()> {
 /// The lines, and how many bytes they take if that is known.
 fn open(path: &Path, output: Option<&Path>) -> Result<(Lines, Option<u64>)> {
     if path == "-" {
-        return Ok((Lines::new("standard input".into(), io::stdin())?, None));
+        return Ok((Lines::new("standard input".into(), io::stdin()), None));
     }
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| name.clone())?;
@@ -104,7 +83,7 @@ fn open(path: &Path, output: Option<&Path>) -> Result<(Lines, Option<u64>)> {
         "{name}: is the input, and the output would replace it"
     );
     let bytes = file.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
-    Ok((Lines::new(name, file)?, bytes))
+    Ok((Lines::new(name, file), bytes))
 }
 
 /// Shown on standard error, and only if that is a terminal.

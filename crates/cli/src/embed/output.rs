@@ -8,7 +8,7 @@ use lanefold::safetensors::RowWriter;
 use lanefold_models::encoder::{Embedder, Embeddings};
 use serde::Serialize;
 
-use super::Text;
+use crate::lines::Text;
 use crate::output::check_replaceable;
 use crate::report::Format;
 

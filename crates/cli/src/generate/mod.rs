@@ -2,7 +2,7 @@ mod output;
 mod writer;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +11,7 @@ use lanefold::op::Sample;
 use lanefold_models::decoder::{Config, Decoder};
 use lanefold_models::tokenizer::{Message, Tokenizer};
 
+use crate::lines::Lines;
 use crate::report::Format;
 use crate::target::Target;
 use crate::{model, timings};
@@ -123,32 +124,26 @@ fn converse(prompter: &Prompter, writer: &mut Writer, mut history: Vec<Message>)
     if is_typed {
         writeln!(io::stderr(), "Type a message on each line. End the input to leave.")?;
     }
-    for number in 1_u64.. {
+    let mut lines = Lines::new("standard input".into(), io::stdin());
+    loop {
         if is_typed {
             write!(io::stderr(), "\n> ")?;
         }
-        let mut line = Vec::new();
-        if io::stdin().lock().read_until(b'\n', &mut line).context("cannot read standard input")?
-            == 0
-        {
-            break;
-        }
-        let is_utf16 = line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff");
-        let problem =
-            if is_utf16 { "it is UTF-16, and must be UTF-8" } else { "it is not valid UTF-8" };
-        let text = str::from_utf8(&line).ok().context(problem);
-        let text = text.map(|it| it.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']));
-        if text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
-            continue;
-        }
-        match text.and_then(|text| Ok((text, prompter.chat(&history, text)?))) {
-            Ok((text, prompt)) => {
+        let Some(line) = lines.next() else { break };
+        let turn = line.and_then(|line| {
+            let prompt = prompter.chat(&history, &line.text);
+            Ok((prompt.with_context(|| format!("standard input: {}", line.place()))?, line.text))
+        });
+        match turn {
+            Ok((prompt, text)) => {
                 let Some(reply) = writer.write(&prompt)? else { break };
                 history.extend([Message::user(text), Message::assistant(reply)]);
             }
             // Another message may still do, so the conversation is kept.
-            Err(error) if is_typed => writeln!(io::stderr(), "error: {error:#}")?,
-            Err(error) => return Err(error.context(format!("standard input: line {number}"))),
+            Err(error) if is_typed && !error.is::<io::Error>() => {
+                writeln!(io::stderr(), "error: {error:#}")?
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(())

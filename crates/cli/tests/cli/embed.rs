@@ -130,6 +130,8 @@ fn bad_input_is_named_and_leaves_the_output_alone() -> Result<()> {
     let earlier = fs::read(folder.path().join("out"))?;
     for (bytes, cause) in [
         (&b"cat\n\ncaf\xe9\n"[..], "in: line 3: it is not valid UTF-8"),
+        (b"\xffcat", "in: line 1: it is not valid UTF-8"),
+        (b"cat\rdog\r", "in: line 1: lines end in CR alone"),
         (b"c\0a\0t\0", "UTF-16 with no byte-order mark"),
         (b"\xff\xfec\0a", "in: line 1: it ends in the middle of a UTF-16 character"),
         (b"\xff\xfe\0\xd8c\0", "it is not valid UTF-16"),

@@ -166,7 +166,7 @@ fn a_turn_that_is_not_text_is_named_by_its_line() -> Result<()> {
     let folder = tempdir()?;
     for (bytes, cause) in [
         (&b"\n\xff\n"[..], "line 2: it is not valid UTF-8"),
-        (b"\xff\xfea\0", "line 1: it is UTF-16"),
+        (b"a\rb\r", "line 1: lines end in CR alone"),
     ] {
         fs::write(folder.path().join("turns"), bytes)?;
         let mut command = generate(&data("models/llama"), "--device cpu");

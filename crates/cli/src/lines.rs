@@ -1,16 +1,34 @@
 //! The texts of a file, one a line, read as they are needed.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use super::Text;
 
 /// No model reads a thousandth of this, and an input with no line ends must not fill memory.
 const MAX_LINE_BYTES: usize = 64 << 20;
 
+pub(crate) struct Text {
+    pub origin: &'static str,
+    pub number: usize,
+    /// How many bytes of the file have been read with it.
+    pub end: u64,
+    pub text: String,
+}
+
+impl Text {
+    pub(crate) fn place(&self) -> String {
+        format!("{} {}", self.origin, self.number)
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
 /// Yields each line that is not blank.
-pub(super) struct Lines {
+pub(crate) struct Lines {
     name: String,
     reader: BufReader<Box<dyn Read>>,
     /// How two bytes make a unit, if the text is UTF-16.
@@ -20,22 +38,30 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(name: String, mut source: impl Read + 'static) -> Result<Self> {
-        let mut start = Vec::new();
-        source.by_ref().take(2).read_to_end(&mut start).with_context(|| name.clone())?;
-        let utf16: Option<fn([u8; 2]) -> u16> = match start[..] {
-            [0xff, 0xfe] => Some(u16::from_le_bytes),
-            [0xfe, 0xff] => Some(u16::from_be_bytes),
-            _ => None,
-        };
-        let reader =
-            BufReader::new(Box::new(io::Cursor::new(start).chain(source)) as Box<dyn Read>);
-        Ok(Self { name, reader, utf16, number: 0, bytes: 0 })
+    pub(crate) fn new(name: String, source: impl Read + 'static) -> Self {
+        Self { name, reader: BufReader::new(Box::new(source)), utf16: None, number: 0, bytes: 0 }
+    }
+
+    fn read_utf16_mark(&mut self) -> Result<()> {
+        // Neither byte is ever in UTF-8.
+        if let Some(0xfe | 0xff) = self.reader.fill_buf()?.first() {
+            let mut mark = Vec::new();
+            self.bytes += self.reader.by_ref().take(2).read_to_end(&mut mark)? as u64;
+            self.utf16 = Some(match mark[..] {
+                [0xff, 0xfe] => u16::from_le_bytes,
+                [0xfe, 0xff] => u16::from_be_bytes,
+                _ => bail!("it is not valid UTF-8"),
+            });
+        }
+        Ok(())
     }
 
     fn next_text(&mut self) -> Result<Option<String>> {
         loop {
             self.number += 1;
+            if self.number == 1 {
+                self.read_utf16_mark()?;
+            }
             let line = match self.utf16 {
                 Some(unit) => self.utf16_line(unit)?,
                 None => self.utf8_line()?,
@@ -46,6 +72,11 @@ impl Lines {
             ensure!(!line.contains('\0'), "{NUL}");
             // Files that were joined have a byte-order mark on a later line too.
             let text = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+            // A stray CR among lines that end in LF is part of its text.
+            ensure!(
+                line.ends_with('\n') || self.number > 1 || !text.contains('\r'),
+                "lines end in CR alone, and must end in LF or CRLF"
+            );
             if !text.trim().is_empty() {
                 return Ok(Some(text.into()));
             }
