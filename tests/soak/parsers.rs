@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use lanefold::Op;
 use lanefold_models::checkpoint::Checkpoint;
+use lanefold_models::tokenizer::Tokenizer;
 use lanefold_wgpu::TuningFile;
 
 use super::HEAP;
@@ -29,6 +30,7 @@ const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
     ("GGUF tensors", tensors, 2000, Some(1 << 16)),
     ("GGUF tokens", tokens, 150_000, Some(1 << 21)),
     ("config bytes", config, 100_000, Some(4 << 20)),
+    ("tokenizer config bytes", tokenizer_config, 1_000_000, Some(32 << 20)),
     ("tuning bytes", tuning, 100_000, Some(16 << 20)),
     ("attribute items", attribute, 10_000, None),
 ];
@@ -123,6 +125,20 @@ fn config(bytes: usize) -> Result<Parse> {
         [("config.json", json("[", r#"{"":0}"#, "]", bytes).into())],
     );
     Ok(Box::new(move || checkpoint.json::<serde_json::Value>("config.json").map(kept)))
+}
+
+fn tokenizer_config(bytes: usize) -> Result<Parse> {
+    let checkpoint = Checkpoint::from_files(
+        "soak",
+        [
+            ("tokenizer.json", include_bytes!("../data/models/bert/tokenizer.json").into()),
+            (
+                "tokenizer_config.json",
+                json(r#"{"chat_template":["#, r#"{"":0}"#, "]}", bytes).into(),
+            ),
+        ],
+    );
+    Ok(Box::new(move || Tokenizer::load(&checkpoint).map(kept)))
 }
 
 fn tuning(bytes: usize) -> Result<Parse> {

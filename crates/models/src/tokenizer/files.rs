@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::panic;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::{Parts, Template};
 use crate::Result;
@@ -12,8 +14,20 @@ use crate::checkpoint::{CONFIG, Checkpoint, printable};
 const TOKENIZER: &str = "tokenizer.json";
 const SETTINGS: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
+const END_IDS: &str = "eos_token_id";
 const SPECIAL_TOKENS: [&str; 7] =
     ["bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"];
+
+/// An object whose values stay as text until asked for, as a tree of them can take a hundred times the memory.
+#[derive(Default, Deserialize)]
+struct Entries(BTreeMap<String, Box<RawValue>>);
+
+impl Entries {
+    /// The value of `key`, if it has this form.
+    fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.0.get(key)?.get()).ok()
+    }
+}
 
 pub(super) fn load(checkpoint: &Checkpoint) -> Result<Parts> {
     let text = checkpoint.optional_text(TOKENIZER)?;
@@ -23,23 +37,24 @@ pub(super) fn load(checkpoint: &Checkpoint) -> Result<Parts> {
         checkpoint.error_in(TOKENIZER, problem)
     })?;
 
-    let json = |name| checkpoint.optional_json::<Value>(name).map(Option::unwrap_or_default);
+    let json = |name| checkpoint.optional_json::<Entries>(name).map(Option::unwrap_or_default);
     let settings = json(SETTINGS)?;
     let (file, source) = match checkpoint.optional_text(TEMPLATE)? {
         Some(source) => (TEMPLATE, Some(source)),
-        None => (SETTINGS, default_template(&settings["chat_template"])),
+        None => (SETTINGS, default_template(&settings)),
     };
     // Older checkpoints name their special tokens here alone.
-    let older = if source.is_some() { json("special_tokens_map.json")? } else { Value::Null };
-    let spelled = |key| Some((key, spelling(&settings[key]).or_else(|| spelling(&older[key]))?));
+    let older =
+        if source.is_some() { json("special_tokens_map.json")? } else { Entries::default() };
+    let spelled = |key| Some((key, spelling(&settings, key).or_else(|| spelling(&older, key))?));
     let tokens: BTreeMap<_, _> = SPECIAL_TOKENS.into_iter().filter_map(spelled).collect();
 
     let mut end_tokens =
         Vec::from_iter(tokens.get("eos_token").and_then(|it| pipeline.token_to_id(it)));
     for name in [CONFIG, "generation_config.json"] {
-        let ids = &json(name)?["eos_token_id"];
-        let ids = ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice);
-        end_tokens.extend(ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
+        let config = json(name)?;
+        let ids = config.get::<Vec<i64>>(END_IDS).or_else(|| Some(vec![config.get(END_IDS)?]));
+        end_tokens.extend(ids.into_iter().flatten().filter_map(|id| u32::try_from(id).ok()));
     }
     let template = Template { path: checkpoint.path().join(file), source, tokens };
     Ok(Parts { path: checkpoint.path().join(TOKENIZER), pipeline, end_tokens, template })
@@ -58,15 +73,19 @@ fn parse(text: &str) -> tokenizers::Result<tokenizers::Tokenizer> {
 }
 
 /// A template is a string, or one of a list with names.
-fn default_template(entry: &Value) -> Option<String> {
-    let entry = match entry.as_array() {
-        Some(named) => &named.iter().find(|it| it["name"] == "default")?["template"],
-        None => entry,
-    };
-    entry.as_str().map(Into::into)
+fn default_template(settings: &Entries) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+        template: String,
+    }
+    settings.get("chat_template").or_else(|| {
+        let mut all = settings.get::<Vec<Named>>("chat_template")?.into_iter();
+        Some(all.find(|it| it.name == "default")?.template)
+    })
 }
 
 /// A token is a string, or an object with its options.
-fn spelling(token: &Value) -> Option<String> {
-    token.as_str().or(token["content"].as_str()).map(Into::into)
+fn spelling(settings: &Entries, key: &str) -> Option<String> {
+    settings.get(key).or_else(|| settings.get::<Entries>(key)?.get("content"))
 }
