@@ -16,7 +16,7 @@ use super::gguf::{F32, Gguf};
 const MAX_HEAP_BYTES: usize = 1 << 30;
 const MAX_REFUSAL_SECONDS: f64 = 1.0;
 
-/// Ten times the input may cost this many times as much, which leaves room for a logarithm, and for memory that is needed only while parsing.
+/// Ten times the input may cost this many times as much, which leaves room for a logarithm.
 const MAX_GROWTH: f64 = 25.0;
 
 type Parse = Box<dyn Fn() -> lanefold::Result<Box<dyn Any>>>;
@@ -38,10 +38,12 @@ const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
 pub(super) fn soak() -> Result<()> {
     for &(name, parser, usual, limit) in PARSERS {
         // Ten usual inputs that are held together meet the same caches and page faults as the large one.
-        let (usuals, time, heap) = cost(parser, usual, 10)?;
+        let (usuals, time, _) = cost(parser, usual, 10)?;
+        // Memory that is needed only while parsing would not add up over those.
+        let (_, _, heap) = cost(parser, usual, 1)?;
         let (large, large_time, large_heap) = cost(parser, 10 * usual, 1)?;
         usuals.and(large)?;
-        let growth = [10.0 * large_time / time, 10.0 * large_heap as f64 / heap as f64];
+        let growth = [10.0 * large_time / time, large_heap as f64 / heap as f64];
         println!(
             "  {name}: ten times {usual} takes {:.1} times as long, in {:.1} times the memory",
             growth[0], growth[1]
