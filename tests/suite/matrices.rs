@@ -56,7 +56,7 @@ fn keep_the_smallest(variants: &mut Vec<Variant>) {
 /// A GPU meets every case with its matrices in `conformance`. Lavapipe has time only for a sample.
 #[test]
 fn a_sample_of_the_cases_is_right() -> Result<()> {
-    let ops = ["attention", "expert_matmul", "matmul"];
+    let ops = ["attention", "conv", "conv_transpose", "expert_matmul", "matmul"];
     matrix_variants_are_right(GpuOptions::new(), &ops, |case, variants| {
         let drawn = case.bytes().map(usize::from).sum::<usize>().is_multiple_of(8);
         let drawn = drawn || case == "expert_matmul/prefill/f32";
@@ -78,7 +78,7 @@ fn every_tile_is_right() -> Result<()> {
 fn they_are_right_whatever_the_subgroup_size() -> Result<()> {
     matrix_variants_are_right(
         GpuOptions::new().distrust_subgroup_size(),
-        &["attention", "matmul"],
+        &["attention", "conv", "matmul"],
         |case, variants| {
             variants.retain(|_| case.contains("/routes-") && !case.starts_with("expert_"));
             keep_the_smallest(variants);
