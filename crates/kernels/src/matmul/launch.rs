@@ -230,9 +230,13 @@ fn launch_piece(
         Engine::Scalar { stages } => {
             planner.launch(launch, tile.scalar_kernel(product, forms, stages), workgroups)
         }
-        Engine::Matrix { matrices, burst } => {
+        Engine::Matrix { matrices, burst, lags } => {
             launch.use_matrices();
-            planner.launch(launch, tile.matrix_kernel(product, forms, matrices, burst), workgroups)
+            planner.launch(
+                launch,
+                tile.matrix_kernel(product, forms, matrices, burst, lags),
+                workgroups,
+            )
         }
     }
 }

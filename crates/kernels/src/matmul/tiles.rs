@@ -46,6 +46,9 @@ const MATRIX_TILES: &[(Sides, Sides, u32, f64)] = &[
 
 const MATRIX_DEPTH: u32 = 32;
 
+/// Filling a tile's pipeline and storing its sums take about as long as this much of the inner axis.
+const OVERHEAD: usize = 128;
+
 #[derive(Clone, Copy)]
 pub(super) struct Tile {
     /// Of the input and of the weights.
@@ -56,12 +59,14 @@ pub(super) struct Tile {
     pub engine: Engine,
     pub workgroup: u32,
     pub products_per_microsecond: f64,
+    /// In steps of the inner axis.
+    pub overhead: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Engine {
     Scalar { stages: u32 },
-    Matrix { matrices: Matrices, burst: u32 },
+    Matrix { matrices: Matrices, burst: u32, lags: bool },
 }
 
 /// For `matmul/tiles`.
@@ -108,6 +113,8 @@ pub(super) struct MatrixKernel {
     down: u32,
     along: u32,
     burst: u32,
+    /// It keeps a step's fragments, and multiplies them during the next.
+    lags: bool,
 }
 
 impl Spec for MatrixKernel {
@@ -141,9 +148,9 @@ impl Tile {
         for &(lines, depth, sums, stages, speed) in SCALAR_TILES {
             let (engine, workgroup) =
                 (Engine::Scalar { stages }, lines[0] / sums[0] * lines[1] / sums[1]);
-            let products_per_microsecond = speed * SCALAR_RATE;
+            let (products_per_microsecond, overhead) = (speed * SCALAR_RATE, OVERHEAD);
             add(
-                Self { lines, depth, sums, engine, workgroup, products_per_microsecond },
+                Self { lines, depth, sums, engine, workgroup, products_per_microsecond, overhead },
                 4 * stages * depth * (lines[0] + lines[1]),
                 Ok(()),
             );
@@ -161,11 +168,17 @@ impl Tile {
             };
             let bytes = 2 * (staged(forms[0], lines[0]) + staged(forms[1], lines[1]))
                 + 4 * parts * side * side;
-            // Factors that must be converted favour a tall tile, and leave no registers for a burst.
+            // Factors that must be converted favour a tall tile, and leave no registers for a burst or a lag.
             let converts = forms.iter().any(|form| form.word < 8 || form.format.is_some());
-            let speed = if converts && (burst > 1 || tile[0] < 16) { 0.9 * speed } else { speed };
+            let (is_tall, lags) = (tile[0] == 16 && burst == 1, !converts && burst == 1);
+            let (speed, overhead) = match (converts, is_tall) {
+                (true, false) => (0.9 * speed, OVERHEAD),
+                // It gains most from the lag, but has a core to itself, so nothing hides its start and end.
+                (false, true) => (1.075 * speed, 2 * OVERHEAD),
+                _ => (speed, OVERHEAD),
+            };
             let (engine, products_per_microsecond) =
-                (Engine::Matrix { matrices, burst }, speed * MATRIX_RATE);
+                (Engine::Matrix { matrices, burst, lags }, speed * MATRIX_RATE);
             let tile = Self {
                 lines,
                 depth: MATRIX_DEPTH,
@@ -173,6 +186,7 @@ impl Tile {
                 engine,
                 workgroup,
                 products_per_microsecond,
+                overhead,
             };
             add(tile, bytes, require(problem.may_narrow, "the precision is exact"));
         }
@@ -204,9 +218,10 @@ impl Tile {
         forms: [Form; 2],
         matrices: Matrices,
         burst: u32,
+        lags: bool,
     ) -> MatrixKernel {
         let [down, along] = self.sums.map(|sums| sums / matrices.side);
-        MatrixKernel { product, tiles: self.tiles(forms), matrices, down, along, burst }
+        MatrixKernel { product, tiles: self.tiles(forms), matrices, down, along, burst, lags }
     }
 
     fn tiles(&self, forms: [Form; 2]) -> Tiles {

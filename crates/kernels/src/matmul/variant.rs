@@ -15,9 +15,6 @@ const CORES: usize = 128;
 /// The lanes that keep one core busy.
 const CORE_LANES: usize = 256;
 
-/// Filling a tile's pipeline and storing its sums take about as long as this much of the inner axis.
-const TILE_OVERHEAD: usize = 128;
-
 const DISPATCH_MICROSECONDS: f64 = 3.0;
 const BYTES_PER_MICROSECOND: f64 = 3e6;
 
@@ -82,7 +79,7 @@ impl Problem {
         let tiles = self.batch * height.div_ceil(down) * width.div_ceil(along);
         let on_a_core = tiles.saturating_mul(splits).div_ceil(CORES) as f64;
         let occupancy = (on_a_core * f64::from(tile.workgroup) / CORE_LANES as f64).min(1.0).sqrt();
-        let products = (down * along * (self.depth.div_ceil(splits) + TILE_OVERHEAD)) as f64;
+        let products = (down * along * (self.depth.div_ceil(splits) + tile.overhead)) as f64;
         let multiplying = on_a_core * products / tile.products_per_microsecond / occupancy;
         // The partial sums are written and read back.
         let partials = 8.0 * splits as f64 * (self.batch * height * width) as f64;
