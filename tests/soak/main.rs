@@ -60,6 +60,7 @@ fn above_a_binding() -> Result<()> {
     };
     large::CALLS.iter().for_each(|call| report(call.0, &|| large::is_right(&device, call, bytes)));
     report("whole axes", &|| large::whole_axes_are_right(&device, bytes));
+    report("weights", &|| large::weights_are_right(&device, bytes));
     report("uniform", &|| large::random_is_right(&device, bytes));
     ensure!(failed == 0, "{failed} large calls failed");
     Ok(())

@@ -1,6 +1,7 @@
 //! Calls too large for the CPU reference, made of a small one repeated. The soak shares this file.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use lanefold::{Array, DType, Desc, Device, Tensor};
@@ -114,6 +115,41 @@ pub(crate) fn whole_axes_are_right(device: &Device, bytes: usize) -> Result<()> 
         picked.to_vec::<i32>()? == picks.map(|row| [row; WIDTH]).concat(),
         "the picked rows are wrong"
     );
+    Ok(())
+}
+
+/// Products with weights of `bytes`, as one matrix and as experts. Every sum is a whole number that f16 holds.
+pub(crate) fn weights_are_right(device: &Device, bytes: usize) -> Result<()> {
+    const DEPTH: usize = 256;
+    const EXPERTS: usize = 12;
+    let width = bytes / (2 * DEPTH * EXPERTS);
+    let cycle = |len: usize, period: usize| {
+        let numbers = Tensor::arange(device, DType::I32, 0, len as i64)?;
+        numbers.rem(period as i64)?.to_dtype(DType::F16)
+    };
+    let weights = (cycle(EXPERTS * width, PERIOD)?.unsqueeze(1)? + cycle(DEPTH, 2)?)?;
+    // Line `i` of the input is `i % 3` at the even places, and 1 at the odd ones.
+    let sums = |line: usize, lines_of_weights: Range<usize>| {
+        lines_of_weights.map(move |at| (DEPTH / 2 * ((line % 3 + 1) * (at % PERIOD) + 1)) as f32)
+    };
+    // The first takes the matrix-vector kernel, and the second tiles.
+    for lines in [1, 9] {
+        let odd = cycle(DEPTH, 2)?.eq(1)?;
+        let input = odd.where_cond(1, &cycle(lines, 3)?.unsqueeze(1)?)?;
+        let product = input.linear(&weights, None)?.to_dtype(DType::F32)?.to_vec::<f32>()?;
+        let expected = (0..lines).flat_map(|line| sums(line, 0..EXPERTS * width));
+        ensure!(expected.eq(product), "the product of {lines} lines is wrong");
+
+        let picks = Vec::from_iter((0..lines).map(|line| (11 + 5 * line) % EXPERTS));
+        let index = Vec::from_iter(picks.iter().map(|&expert| expert as i32));
+        let index = Tensor::from_slice(device, &[lines], &index)?;
+        let experts = weights.reshape(&[EXPERTS, width, DEPTH])?;
+        let product = input.expert_linear(&experts, None, &index, None)?;
+        let expected = (picks.iter().enumerate())
+            .flat_map(|(line, expert)| sums(line, expert * width..(expert + 1) * width));
+        let product = product.to_dtype(DType::F32)?.to_vec::<f32>()?;
+        ensure!(expected.eq(product), "the experts' product of {lines} lines is wrong");
+    }
     Ok(())
 }
 

@@ -24,6 +24,7 @@ fn every_family_is_right_above_the_binding_limit() -> Result<()> {
         families.insert(Entry::named(call.0)?.family());
     }
     large::whole_axes_are_right(device, 3 << 19)?;
+    large::weights_are_right(device, 3 << 19)?;
     assert_eq!(families, entries().map(|entry| entry.family()).collect());
     Ok(())
 }
