@@ -50,10 +50,10 @@ def environment(scratch: str) -> dict[str, str]:
     return env
 
 
-def bench(args: argparse.Namespace, profile: str, env: dict[str, str]) -> Any:
+def bench(args: argparse.Namespace, filters: list[str], profile: str, env: dict[str, str]) -> Any:
     """Lanefold's report, if it made one. It does even when some rows fail."""
     log(f"running Lanefold under {profile}")
-    command = [args.lanefold, "bench", *args.filters, "--json", "--profile", profile]
+    command = [args.lanefold, "bench", *filters, "--json", "--profile", profile]
     command += ["--quick"] if args.quick else []
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
@@ -100,7 +100,7 @@ def arguments() -> argparse.Namespace:
     add("filters", nargs="*", metavar="FILTER", help="part of a benchmark's name; any may match")
     add("--lanefold", default=str(HERE / "lanefold"), help="the binary to time")
     add("--quick", action="store_true", help="time fewer batches of every contender")
-    add("--baseline", action="store_true", help="add columns for the `baseline` profile")
+    add("--baseline", action="append", metavar="FILTER", help="also time these under `baseline`")
     add("--compile-all", action="store_true", help="time torch.compile on more than the Engram ops")
     add("--json", type=Path, help="also write every figure to this file")
     add("--providers", action="store_true", help="compare the ONNX Runtime plug-ins instead")
@@ -116,7 +116,7 @@ def main() -> None:
         if args.providers:
             script = [sys.executable, str(HERE / "providers.py"), *args.filters]
             sys.exit(subprocess.run(script, env=env, check=False).returncode)
-        native = bench(args, "native", env)
+        native = bench(args, args.filters, "native", env)
         if native is None:
             sys.exit(1)
         if native["software"]:
@@ -125,7 +125,7 @@ def main() -> None:
         try:
             figures.save(args.json)
             if args.baseline:
-                figures.baseline = bench(args, "baseline", env) or {"results": []}
+                figures.baseline = bench(args, args.baseline, "baseline", env)
             for peer in peers(args.compile_all):
                 if times := dict.fromkeys(filter(peer.runs, names)):
                     figures.peers[peer.title] = times
@@ -137,7 +137,7 @@ def main() -> None:
             log("done")
             print(figures.markdown(), flush=True)
             figures.save(args.json)
-    if figures.any_failed():
+    if figures.any_failed() or (args.baseline and not figures.baseline):
         sys.exit("error: some rows failed")
 
 

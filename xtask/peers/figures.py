@@ -52,22 +52,27 @@ class Figures:
             columns["tokens/s"] = [f"{rate:.0f}" if rate else "" for rate in rates]
         if self.baseline:
             lowered = {row["name"]: row.get("us") for row in self.baseline["results"]}
-            columns["µs, `baseline`"] = [time_cell(lowered.get(name)) for name in names]
+            columns["µs, `baseline`"] = time_cells(lowered, names)
             columns["of copy, `baseline`"] = self.shares(self.baseline, names)
         for title, times in self.peers.items():
-            columns[f"{title}, µs"] = [time_cell(times[it]) if it in times else "" for it in names]
+            columns[f"{title}, µs"] = time_cells(times, names)
         return columns
 
     def shares(self, report: Any, names: list[str]) -> list[str]:
         """Always against the native copy: under `baseline` the copy is windowed too, and slower."""
-        speeds = {row["name"]: row.get("gb_per_s") for row in report["results"] if "us" in row}
 
-        def cell(name: str) -> str:
-            if name not in speeds:
+        def cell(row: Any) -> str:
+            if "us" not in row:
                 return FAILED
-            return f"{speeds[name] / self.native['copy_gb_per_s']:.3f}" if speeds[name] else ""
+            speed = row.get("gb_per_s")
+            return f"{speed / self.native['copy_gb_per_s']:.3f}" if speed else ""
 
-        return list(map(cell, names))
+        cells = {row["name"]: cell(row) for row in report["results"]}
+        return [cells.get(name, "") for name in names]
+
+
+def time_cells(times: dict[str, float | None], names: list[str]) -> list[str]:
+    return [time_cell(times[name]) if name in times else "" for name in names]
 
 
 def time_cell(us: float | None) -> str:

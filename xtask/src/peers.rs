@@ -25,9 +25,9 @@ pub(crate) struct Args {
     /// Time fewer batches of every contender: good for tuning, not for quoting
     #[arg(long, conflicts_with = "pack")]
     quick: bool,
-    /// Add columns for Lanefold under the `baseline` profile
-    #[arg(long, conflicts_with = "pack")]
-    baseline: bool,
+    /// Also time the rows whose names contain this under the `baseline` profile; may be repeated
+    #[arg(long, value_name = "FILTER", conflicts_with = "pack")]
+    baseline: Vec<String>,
     /// Time torch.compile on every row that PyTorch runs, not only the Engram ops'
     #[arg(long, conflicts_with = "pack")]
     compile_all: bool,
@@ -71,14 +71,11 @@ pub(crate) fn main(sh: &Shell, args: &Args) -> Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
     let path =
         env::join_paths([llama_cpp::programs(sh)?].into_iter().chain(env::split_paths(&path)))?;
-    let flags = [
-        ("--quick", args.quick),
-        ("--baseline", args.baseline),
-        ("--compile-all", args.compile_all),
-    ];
+    let flags = [("--quick", args.quick), ("--compile-all", args.compile_all)];
     let mut compare = cmd!(sh, "{python} xtask/peers/compare.py --lanefold {binary}")
         .env("PATH", path)
-        .args(flags.into_iter().filter_map(|(flag, set)| set.then_some(flag)));
+        .args(flags.into_iter().filter_map(|(flag, set)| set.then_some(flag)))
+        .args(args.baseline.iter().map(|filter| format!("--baseline={filter}")));
     if let Some(file) = &args.json {
         compare = compare.arg("--json").arg(std::path::absolute(file)?);
     }
