@@ -1,14 +1,16 @@
 //! What the parsers cost: at ten times the usual input, at their limits, and past them.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use lanefold::Op;
+use lanefold::{Device, Op};
 use lanefold_models::checkpoint::Checkpoint;
 use lanefold_models::tokenizer::Tokenizer;
 use lanefold_wgpu::TuningFile;
+use safetensors::tensor::{Dtype, TensorView};
 
 use super::HEAP;
 use super::gguf::{F32, Gguf};
@@ -29,6 +31,10 @@ const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
     ("GGUF keys", keys, 1000, Some(1 << 16)),
     ("GGUF tensors", tensors, 2000, Some(1 << 16)),
     ("GGUF tokens", tokens, 150_000, Some(1 << 21)),
+    ("GGUF header bytes", header, 8_000_000, Some(256 << 20)),
+    ("GGUF vocabulary bytes", vocabulary, 1_600_000, Some(16 << 20)),
+    ("GGUF special token bytes", specials, 100_000, Some(1 << 20)),
+    ("shards", shards, 200, None),
     ("config bytes", config, 100_000, Some(4 << 20)),
     ("tokenizer config bytes", tokenizer_config, 1_000_000, Some(32 << 20)),
     ("tuning bytes", tuning, 100_000, Some(16 << 20)),
@@ -110,6 +116,69 @@ fn tensors(count: usize) -> Result<Parse> {
 
 fn tokens(count: usize) -> Result<Parse> {
     opening(Gguf::default().key("tokens", vec!["token"; count]))
+}
+
+/// Arrays of bytes, which have the most items for their size.
+fn header(bytes: usize) -> Result<Parse> {
+    const ARRAY_BYTES: usize = 1 << 21;
+    // The file's own counts come first. A key then takes 27 bytes besides its items.
+    let (mut file, mut left) = (Gguf::default(), bytes - 24);
+    while left > 0 {
+        let len = if left > ARRAY_BYTES + 27 { ARRAY_BYTES - 27 } else { left - 27 };
+        file = file.key(&format!("{:03}", left.div_ceil(ARRAY_BYTES)), vec![0_u8; len]);
+        left -= len + 27;
+    }
+    let file = tempfile::NamedTempFile::with_suffix(".gguf")
+        .and_then(|it| fs::write(&it, file.bytes()).map(|()| it))?;
+    Ok(Box::new(move || Checkpoint::open(file.path()).map(kept)))
+}
+
+/// Decimal numbers, and then one token that brings their bytes, with `extra` for each, to `bytes`.
+fn numerals(bytes: usize, extra: usize) -> Vec<String> {
+    let (mut tokens, mut left) = (Vec::new(), bytes);
+    while left > 64 {
+        let token = tokens.len().to_string();
+        left -= token.len() + extra;
+        tokens.push(token);
+    }
+    tokens.push("x".repeat(left - extra));
+    tokens
+}
+
+fn loading_tokenizer(tokens: &[String], kind: i32) -> Result<Parse> {
+    let merged = tokens[10..tokens.len() * 9 / 10].iter().map(|it| it.split_at(it.len() - 1));
+    let merges = Vec::from_iter(merged.map(|(left, right)| format!("{left} {right}")));
+    let file = (Gguf::default().key("tokenizer.ggml.model", "gpt2"))
+        .key("tokenizer.ggml.pre", "gpt-2")
+        .key("tokenizer.ggml.tokens", Vec::from_iter(tokens.iter().map(String::as_str)))
+        .key("tokenizer.ggml.token_type", vec![kind; tokens.len()])
+        .key("tokenizer.ggml.merges", Vec::from_iter(merges.iter().map(String::as_str)));
+    let checkpoint = Checkpoint::from_gguf("soak.gguf", file.bytes())?;
+    Ok(Box::new(move || Tokenizer::load(&checkpoint).map(kept)))
+}
+
+/// A stored list starts with 16 bytes, and each of its strings with 8.
+fn vocabulary(bytes: usize) -> Result<Parse> {
+    loading_tokenizer(&numerals(bytes - 16, 8), 1)
+}
+
+fn specials(bytes: usize) -> Result<Parse> {
+    loading_tokenizer(&numerals(bytes, 0), 3)
+}
+
+fn shards(count: usize) -> Result<Parse> {
+    let (mut files, mut places) = (Vec::new(), BTreeMap::new());
+    let empty = TensorView::new(Dtype::F32, vec![0], &[])?;
+    for shard in 0..count {
+        let (file, names) =
+            (format!("{shard}.safetensors"), (0..50).map(|it| format!("{shard}.{it}")));
+        places.extend(names.clone().map(|name| (name, file.clone())));
+        files.push((file, safetensors::serialize(names.map(|name| (name, &empty)), None)?));
+    }
+    let index = serde_json::to_vec(&serde_json::json!({ "weight_map": places }))?;
+    files.push(("model.safetensors.index.json".into(), index));
+    let checkpoint = Checkpoint::from_files("soak", files);
+    Ok(Box::new(move || checkpoint.weights(&Device::cpu()).map(kept)))
 }
 
 /// JSON of `bytes` bytes, which is nearly all a list of `item`.

@@ -1,6 +1,6 @@
 //! The tensors of a transformers checkpoint, in one file or in shards.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -30,12 +30,16 @@ pub(super) fn index(checkpoint: &Checkpoint) -> Result<Index> {
         return Err(Error::file(folder, format!("has neither {SINGLE} nor {SHARDS}")));
     };
 
+    let mut shards = BTreeMap::<_, Vec<_>>::new();
+    for (name, shard) in &weight_map {
+        shards.entry(shard).or_default().push(name);
+    }
     let mut tensors = BTreeMap::new();
-    for shard in weight_map.values().collect::<BTreeSet<_>>() {
+    for (shard, names) in shards {
         let path = folder.join(shard);
         let missing = || Error::file(&path, format!("is missing, though {SHARDS} lists it"));
         let mut held = parse(&path, &checkpoint.file(shard)?.ok_or_else(missing)?)?;
-        for (name, _) in weight_map.iter().filter(|(_, place)| *place == shard) {
+        for name in names {
             let problem = || about(name, format!("is missing, though {SHARDS} puts it here"));
             tensors
                 .extend([held.remove_entry(name).ok_or_else(|| Error::file(&path, problem()))?]);

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::{Bytes, Cursor, MAX_ARRAY_LEN, Parsed};
@@ -11,8 +12,8 @@ use sealed::{Convert, Item};
 pub struct Metadata {
     path: PathBuf,
     file: Bytes,
-    /// Where the type of each value is, with the value after it.
-    entries: BTreeMap<String, usize>,
+    /// Where each value is, with its type before it.
+    entries: BTreeMap<String, Range<usize>>,
 }
 
 /// What [`Metadata`] gives: a `bool`, a number, a `String`, or a `Vec` of one of those.
@@ -33,12 +34,11 @@ impl Metadata {
         let mut entries = BTreeMap::new();
         for _ in 0..keys {
             let key = cursor.name()?;
-            if entries.insert(key.to_owned(), cursor.position()).is_some() {
+            let start = cursor.position();
+            skip(cursor).map_err(|problem| format!("{problem} (in `{}`)", printable(key)))?;
+            if entries.insert(key.to_owned(), start..cursor.position()).is_some() {
                 return Err(format!("has the key `{}` twice", printable(key)));
             }
-            let skipped =
-                items(cursor).and_then(|(_, mut items)| items.try_for_each(|it| it.map(drop)));
-            skipped.map_err(|problem| format!("{problem} (in `{}`)", printable(key)))?;
         }
         Ok(Self { path: path.into(), file: file.clone(), entries })
     }
@@ -50,8 +50,8 @@ impl Metadata {
 
     /// The value of `key`, if it has one. A value of another type is an error.
     pub fn get<T: MetadataValue>(&self, key: &str) -> Result<Option<T>> {
-        let Some(&at) = self.entries.get(key) else { return Ok(None) };
-        let mut cursor = Cursor::new(&self.file, at);
+        let Some(place) = self.entries.get(key) else { return Ok(None) };
+        let mut cursor = Cursor::new(&self.file, place.start);
         // `parse` has been over these bytes, so only the type can be wrong.
         let value = items(&mut cursor)
             .ok()
@@ -64,6 +64,11 @@ impl Metadata {
     pub fn require<T: MetadataValue>(&self, key: &str) -> Result<T> {
         self.get(key)?.ok_or_else(|| Error::file(&self.path, format!("the key `{key}` is missing")))
     }
+
+    /// The bytes that the value of `key` takes in the file.
+    pub(crate) fn stored_len(&self, key: &str) -> usize {
+        self.entries.get(key).map_or(0, Range::len)
+    }
 }
 
 impl fmt::Debug for Metadata {
@@ -72,15 +77,27 @@ impl fmt::Debug for Metadata {
     }
 }
 
-/// Whether the next value is an array, and its items. Any other value is one item.
-fn items<'a>(cursor: &mut Cursor<'a>) -> Parsed<(bool, impl Iterator<Item = Parsed<Item<'a>>>)> {
-    let (mut kind, mut len) = (cursor.u32()?, 1);
-    let is_array = kind == ARRAY;
-    if is_array {
-        kind = cursor.u32()?;
-        len = cursor.count("items in an array", 1, MAX_ARRAY_LEN)?;
+/// Whether the next value is an array, and the type and number of its items. Any other value is one item.
+fn heading(cursor: &mut Cursor<'_>) -> Parsed<(bool, u32, usize)> {
+    match cursor.u32()? {
+        ARRAY => Ok((true, cursor.u32()?, cursor.count("items in an array", 1, MAX_ARRAY_LEN)?)),
+        kind => Ok((false, kind, 1)),
     }
+}
+
+fn items<'a>(cursor: &mut Cursor<'a>) -> Parsed<(bool, impl Iterator<Item = Parsed<Item<'a>>>)> {
+    let (is_array, kind, len) = heading(cursor)?;
     Ok((is_array, (0..len).map(move |_| item(cursor, kind))))
+}
+
+fn skip(cursor: &mut Cursor<'_>) -> Parsed<()> {
+    let ((_, kind, len), start) = (heading(cursor)?, cursor.position());
+    if kind == STRING || len == 0 {
+        return (0..len).try_for_each(|_| cursor.string().map(drop));
+    }
+    // The rest are as wide as the first.
+    item(cursor, kind)?;
+    cursor.take((len - 1) * (cursor.position() - start)).map(drop)
 }
 
 fn item<'a>(cursor: &mut Cursor<'a>, kind: u32) -> Parsed<Item<'a>> {

@@ -19,6 +19,12 @@ const UNKNOWN: i32 = 2;
 const CONTROL: i32 = 3;
 const USER_DEFINED: i32 = 4;
 
+/// A tokenizer takes many times the memory of its lists. The largest known is under half of this.
+const MAX_LIST_BYTES: usize = 16 << 20;
+
+/// Special tokens are found by an automaton, which has a state for each of their bytes.
+const MAX_SPECIAL_BYTES: usize = 1 << 20;
+
 /// A GGUF names one end token, and chat models may end a turn with another of these.
 const ENDS_OF_TURN: &[&str] = &[
     "<|eot_id|>",
@@ -80,11 +86,27 @@ pub(super) fn load(checkpoint: &Checkpoint, metadata: &Metadata) -> Result<Parts
 
 impl<'a> Source<'a> {
     fn new(checkpoint: &'a Checkpoint, metadata: &'a Metadata) -> Result<Self> {
+        for key in ["tokenizer.ggml.tokens", "tokenizer.ggml.merges"] {
+            if metadata.stored_len(key) > MAX_LIST_BYTES {
+                let problem = format!("`{key}` is above the limit of {MAX_LIST_BYTES} bytes");
+                return Err(checkpoint.error(problem));
+            }
+        }
         let tokens: Vec<String> = metadata.require("tokenizer.ggml.tokens")?;
         let ids = tokens.iter().cloned().zip(0..).collect();
         let mut source = Self { checkpoint, metadata, tokens, kinds: Vec::new(), ids };
         source.kinds = source.for_each_token("token_type")?;
+        if source.specials().map(|(token, _)| token.len()).sum::<usize>() > MAX_SPECIAL_BYTES {
+            let problem =
+                format!("has special tokens above the limit of {MAX_SPECIAL_BYTES} bytes");
+            return Err(checkpoint.error(problem));
+        }
         Ok(source)
+    }
+
+    fn specials(&self) -> impl Iterator<Item = (&str, i32)> {
+        let all = self.tokens.iter().map(String::as_str).zip(self.kinds.iter().copied());
+        all.filter(|(_, kind)| matches!(*kind, UNKNOWN | CONTROL | USER_DEFINED))
     }
 
     fn get<T: MetadataValue>(&self, key: &str) -> Result<Option<T>> {
@@ -112,16 +134,15 @@ impl<'a> Source<'a> {
     }
 
     fn assemble(self, recipe: Recipe, around: [Option<u32>; 2]) -> tokenizers::Result<Tokenizer> {
+        let added =
+            Vec::from_iter(self.specials().map(|(token, kind)| {
+                AddedToken::from(token, kind != USER_DEFINED).normalized(false)
+            }));
         let mut pipeline =
             Tokenizer::new(recipe.model.vocab_and_merges(self.ids, recipe.merges).build()?);
         pipeline.with_normalizer(stage::<NormalizerWrapper>(&recipe.normalizer)?)?;
         pipeline.with_pre_tokenizer(stage::<PreTokenizerWrapper>(&recipe.pre_tokenizer)?);
         pipeline.with_decoder(stage::<DecoderWrapper>(&recipe.decoder)?);
-
-        let added = self.tokens.iter().zip(self.kinds).filter_map(|(token, kind)| {
-            let added = AddedToken::from(token.as_str(), kind != USER_DEFINED).normalized(false);
-            matches!(kind, UNKNOWN | CONTROL | USER_DEFINED).then_some(added)
-        });
         pipeline.add_tokens(added)?;
 
         let (mut layout, mut specials) = (vec!["$A"], Vec::new());
