@@ -1,7 +1,7 @@
 //! Loops that never read must hold flat memory.
 
 use anyhow::{Context, Result, ensure};
-use lanefold::{DType, Device, Gpu, Tensor};
+use lanefold::{DType, Device, Gpu, GpuOptions, Tensor};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -19,6 +19,14 @@ pub(super) fn soak() -> Result<()> {
         let (rows, width) = (1 + step / 1000, 1 + step % 1000);
         let x = (source.narrow(0, 0, rows * width)?.reshape(&[rows, width])? * 2)?;
         x.softmax(-1)?.sum(0).map(drop)
+    })?;
+    device.sync().wait()?;
+
+    // A norm bakes its width, so each of these is a new pipeline, and pushes an old one out.
+    let device = Device::new(GpuOptions::new().max_pipelines(16.try_into()?).open_blocking()?);
+    let source = Tensor::ones(&device, DType::F32, &[1 << 12])?;
+    stays_flat(&device, "ever-new pipelines", 1000, |step| {
+        source.narrow(0, 0, 1 + step)?.rms_norm(None, 1e-6).map(drop)
     })?;
     Ok(device.sync().wait()?)
 }

@@ -28,7 +28,7 @@ const CASES: &[Row] = &[
     (DQ, "q5_0", "f32", &[5, 96], "format=q5_0", Ok),
     (DQ, "q4_k", "f32", &[2, 3, 768], "format=q4_k", Ok),
     (DQ, "q6_k", "f32 f16", &[5, 768], "format=q6_k", |it| it.offset("input", 3)),
-    (DQ, "mxfp4-every-scale", "f32", &[254, 32], "format=mxfp4", every_scale),
+    (DQ, "mxfp4-every-scale", "f32", &[256, 32], "format=mxfp4", every_scale),
     (DQ, "mxfp8-every-code", ALL, &[2, 256], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| i))),
     (DQ, "mxfp8-every-scale", "f32", &[256, 32], "format=mxfp8", |it| it.fill("input", Fill::Integers(|i| 0x40 + i % 32))?.fill("scales", Fill::Integers(|i| i))),
     (DQ, "views", "bf16", &[5, 96], "format=mxfp4", |it| it.flip("input", 0)?.transpose("scales", 0, 1)?.spread(ALL, 3)),
@@ -39,10 +39,10 @@ const CASES: &[Row] = &[
     (DQ, "large-table", "f32", &[11_000, 96], "index", |it| it.shape("index", &[300])),
 ];
 
-/// The least scale meets no code for one half, as the product would be subnormal.
+/// The two least scales meet no code whose product would be subnormal.
 fn every_scale(dequantize: Draft) -> Result<Draft> {
-    let codes = Fill::Integers(|i| if i < 16 { (i * 37) | 0x22 } else { i * 37 });
-    dequantize.fill("input", codes)?.fill("scales", Fill::Integers(|i| i + 1))
+    let codes = Fill::Integers(|i| (i * 37) | if i < 32 { 0x44 >> (i / 16) } else { 0 });
+    dequantize.fill("input", codes)?.fill("scales", Fill::Integers(|i| i))
 }
 
 fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
