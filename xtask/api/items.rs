@@ -11,8 +11,11 @@ use serde_json::Value;
 const UNPROMISED: &[&str] =
     &["Freeze", "Unpin", "UnsafeUnpin", "UnwindSafe", "RefUnwindSafe", "StructuralPartialEq"];
 
-/// Modules whose traits appear in signatures, and cannot be named.
-const PRIVATE_BOUNDS: &[&str] = &["::sealed::", "::threads::"];
+/// Traits that only keep other crates from implementing a public one. Their names are no promise.
+const SEALS: &str = "::sealed::";
+
+/// A module whose traits appear in signatures, and cannot be named.
+const PRIVATE_BOUNDS: &str = "::threads::";
 
 pub(crate) fn of(docs: &Path, root: &str) -> Result<BTreeSet<String>> {
     let json = docs.join(root).with_extension("json");
@@ -26,7 +29,10 @@ pub(crate) fn of(docs: &Path, root: &str) -> Result<BTreeSet<String>> {
         let line = shortened(&item.to_string(), root);
         let is_promise = if line.starts_with("impl") {
             let names = |marker: &&str| line.contains(&format!(" {marker} for "));
-            is_trait_impl(&line) && !line.contains(" !") && !UNPROMISED.iter().any(names)
+            is_trait_impl(&line)
+                && !line.contains(" !")
+                && !names(&"Sealed")
+                && !UNPROMISED.iter().any(names)
         } else {
             // The functions of an `impl Trait for Type` follow from that line.
             !line.contains(" fn ") || !item.parent_id().is_some_and(|it| trait_impls.contains(&it))
@@ -73,7 +79,8 @@ fn shortened(line: &str, root: &str) -> String {
         let last = rest.rsplit("::").next().unwrap_or(rest);
         match first {
             "core" | "alloc" | "std" => last.into(),
-            _ if first == root && !PRIVATE_BOUNDS.iter().any(|it| word.contains(it)) => rest.into(),
+            _ if word.contains(SEALS) => format!("Sealed{}", word.trim_start_matches(in_a_path)),
+            _ if first == root && !word.contains(PRIVATE_BOUNDS) => rest.into(),
             _ if first.starts_with(char::is_lowercase) => format!("{first}::{last}"),
             _ => word.into(),
         }

@@ -74,8 +74,10 @@ fn views(op: Draft) -> Result<Draft> {
 
 fn input(op: &Op, name: &str, first: &Desc) -> Result<Operand> {
     let (batch, tokens, total) = match (name, op) {
-        ("offsets", &Op::Ragged(Ragged::Pack { total })) => (len(first, 0), len(first, 1), total),
-        ("offsets", &Op::Ragged(Ragged::Unpack { tokens })) => {
+        ("offsets", &Op::Ragged(Ragged::Pack { total, .. })) => {
+            (len(first, 0), len(first, 1), total)
+        }
+        ("offsets", &Op::Ragged(Ragged::Unpack { tokens, .. })) => {
             // Enough sequences to leave about half of the batch as padding.
             (2 * len(first, 0) / tokens.max(1) + 1, tokens, len(first, 0))
         }

@@ -53,9 +53,12 @@ pub enum Error {
         /// The budget that it would have passed, if that was the cause.
         budget: Option<u64>,
     },
-    /// The device is missing or lost, or its driver refused some work.
+    /// There is no such device, or it cannot do one thing that it was asked to.
     #[error("{0}")]
     Device(String),
+    /// The device has gone, or has refused queued work. Every later call says so, but a new one may be opened.
+    #[error("{0}")]
+    DeviceLost(String),
     /// A file cannot be read, written or understood.
     #[error("{}: {problem}", path.display())]
     #[non_exhaustive]

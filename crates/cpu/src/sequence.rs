@@ -21,8 +21,8 @@ pub(crate) fn pool(op: &SequencePool, inputs: &[Array], output: &Desc) -> Result
 pub(crate) fn ragged(op: &Ragged, inputs: &[Array], output: &Desc) -> Result<Array> {
     let input = &inputs[0];
     let (tokens, total) = match *op {
-        Ragged::Pack { total } => (input.shape()[1], total),
-        Ragged::Unpack { tokens } => (tokens, input.shape()[0]),
+        Ragged::Pack { total, .. } => (input.shape()[1], total),
+        Ragged::Unpack { tokens, .. } => (tokens, input.shape()[0]),
     };
     let offsets = indices(*op, &inputs[1], total + 1)?;
     let steps_fit =

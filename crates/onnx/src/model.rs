@@ -83,7 +83,7 @@ impl Model {
         }
         for step in &self.steps {
             self.take(step, run, &mut values).map_err(|error| match error {
-                Error::Device(_) | Error::OutOfMemory { .. } => error,
+                Error::Device(_) | Error::DeviceLost(_) | Error::OutOfMemory { .. } => error,
                 error => Error::Invalid(format!("{}: {error}", step.node)),
             })?;
         }

@@ -36,11 +36,11 @@ impl Tensor {
     ///
     /// `offsets` holds the batch + 1 cumulative lengths, from 0 to `total`.
     pub fn pack(&self, offsets: &Self, total: usize) -> Result<Self> {
-        Self::apply_one(Ragged::Pack { total }, &[self, offsets])
+        Self::apply_one(Ragged::pack(total), &[self, offsets])
     }
 
     /// The inverse of [`Tensor::pack`], padding each sequence with zeros to a length of `tokens`.
     pub fn unpack(&self, offsets: &Self, tokens: usize) -> Result<Self> {
-        Self::apply_one(Ragged::Unpack { tokens }, &[self, offsets])
+        Self::apply_one(Ragged::unpack(tokens), &[self, offsets])
     }
 }

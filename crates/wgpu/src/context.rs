@@ -66,7 +66,9 @@ impl Context {
             refused.get_or_init(|| refusal(&error));
         }));
         context.device.set_device_lost_callback(move |reason, message| {
-            lost.get_or_init(|| Error::Device(format!("the GPU was lost ({reason:?}): {message}")));
+            lost.get_or_init(|| {
+                Error::DeviceLost(format!("the GPU was lost ({reason:?}): {message}"))
+            });
         });
         context
     }
@@ -94,12 +96,12 @@ impl Context {
 
     /// Fails the device for good. An earlier failure is the likelier cause, so it is kept.
     pub(crate) fn fail(&self, cause: &str) -> Error {
-        self.failure.get_or_init(|| Error::Device(format!("the GPU failed: {cause}"))).clone()
+        self.failure.get_or_init(|| Error::DeviceLost(format!("the GPU failed: {cause}"))).clone()
     }
 }
 
 pub(crate) fn refusal(error: &wgpu::Error) -> Error {
-    Error::Device(format!("the GPU refused some work: {error}"))
+    Error::DeviceLost(format!("the GPU refused some work: {error}"))
 }
 
 #[cfg(not(target_family = "wasm"))]

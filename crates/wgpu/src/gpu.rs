@@ -134,6 +134,7 @@ impl Gpu {
     }
 
     /// Copies all of `src` to `dst`, another buffer of the same length.
+    #[doc(hidden)]
     pub fn copy(&self, src: &Buffer, dst: &Buffer) -> Result<()> {
         if src.len() != dst.len() || src.is(dst) {
             let problem =
@@ -310,9 +311,9 @@ mod tests {
         gpu.write(&src, 0, &[2; 16])?;
         gpu.copy(&src, &dst)?;
         gpu.context.device.destroy();
-        assert!(matches!(gpu.read(&dst, 0..16).wait(), Err(Error::Device(_))));
-        assert!(matches!(gpu.sync().wait(), Err(Error::Device(_))));
-        assert!(matches!(gpu.copy(&src, &dst), Err(Error::Device(_))));
+        assert!(matches!(gpu.read(&dst, 0..16).wait(), Err(Error::DeviceLost(_))));
+        assert!(matches!(gpu.sync().wait(), Err(Error::DeviceLost(_))));
+        assert!(matches!(gpu.copy(&src, &dst), Err(Error::DeviceLost(_))));
         Ok(())
     }
 }

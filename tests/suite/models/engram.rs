@@ -59,7 +59,7 @@ impl Stored {
     fn layer(&self, form: Form, table: Table, dtype: DType) -> Result<Engram> {
         let (mut hashing, mut parameters) = (self.hashing()?, self.parameters(dtype)?);
         if form == Form::Paper {
-            hashing = hashing.eos_id(5);
+            hashing = hashing.eos_token_id(5);
             let (norm, conv) = (self.get("conv_norm", DType::F32)?, self.get("conv", dtype)?);
             parameters = parameters.conv(&norm, &conv).bias(&self.get("bias", dtype)?);
         }

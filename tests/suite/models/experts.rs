@@ -26,7 +26,7 @@ fn stored(device: &Device, name: &str) -> Result<Tensor> {
 fn a_prompt_and_a_lone_token_get_what_transformers_gives() -> Result<()> {
     on_every_device(|device| {
         for layer in [0, 1] {
-            let block = block(device, layer, DType::F32)?.with_precision(Precision::Exact);
+            let block = block(device, layer, DType::F32)?.precision(Precision::Exact);
             let expected = stored(device, &format!("output.{layer}"))?;
             let (prompt, tokens) = (stored(device, "hidden")?, stored(device, "hidden")?);
             block.add_to(&prompt)?;
@@ -41,7 +41,7 @@ fn a_prompt_and_a_lone_token_get_what_transformers_gives() -> Result<()> {
 #[test]
 fn a_recorded_block_routes_each_token_anew() -> Result<()> {
     let device = shared(Profile::Native);
-    let block = block(device, 0, DType::F32)?.with_precision(Precision::Exact);
+    let block = block(device, 0, DType::F32)?.precision(Precision::Exact);
     let (hidden, expected) = (stored(device, "hidden")?, stored(device, "output.0")?);
     let token = hidden.i((0, 0))?.zeros_like()?;
     let recording = device.record();

@@ -128,13 +128,13 @@ fn few_vectors_and_those_with_no_direction_are_ordinary() -> Result<()> {
 
 #[test]
 fn bad_arguments_are_named() -> Result<()> {
-    let (device, options) = (Device::cpu(), IndexOptions::new());
+    let (device, options) = (Device::cpu(), IndexOptions::new);
     let mut index = Index::new(&device, 4)?;
     let errors = [
         message(Index::new(&device, 0)),
-        message(options.dtype(DType::U8).create(&device, 4)),
-        message(options.shortlist(0).create(&device, 4)),
-        message(options.buffer_bytes(100).create(&device, 4)),
+        message(options().dtype(DType::U8).create(&device, 4)),
+        message(options().shortlist(0).create(&device, 4)),
+        message(options().buffer_bytes(100).create(&device, 4)),
         message(index.add(&random(&device, DType::F32, &[2, 3], 0))),
         message(index.add(&counting(&device, &[2, 4]))),
         message(index.search(&random(shared(Profile::Native), DType::F32, &[1, 4], 0), 1)),

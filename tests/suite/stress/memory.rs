@@ -89,7 +89,7 @@ fn a_lost_device_gives_an_error_on_each_later_call() -> Result<()> {
         x.to_vec::<f32>().map(drop),
     ];
     for (number, call) in calls.into_iter().enumerate() {
-        assert!(matches!(call, Err(Error::Device(_))), "call {number} gave {call:?}");
+        assert!(matches!(call, Err(Error::DeviceLost(_))), "call {number} gave {call:?}");
     }
     Ok(())
 }

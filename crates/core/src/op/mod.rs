@@ -168,6 +168,7 @@ impl Op {
     }
 
     /// The names of the inputs and then of the outputs.
+    #[doc(hidden)]
     pub fn operand_names(&self) -> Vec<&'static str> {
         [self.inputs(), self.outputs()].concat()
     }

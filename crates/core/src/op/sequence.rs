@@ -7,8 +7,8 @@ pub(super) const PARSERS: &[(&str, Parser)] = &[
         Ok(if attrs.has_input("mask") { SequencePool::MaskedMean } else { SequencePool::Mean }
             .into())
     }),
-    ("pack", |attrs| Ok(Ragged::Pack { total: attrs.required("total")? }.into())),
-    ("unpack", |attrs| Ok(Ragged::Unpack { tokens: attrs.required("tokens")? }.into())),
+    ("pack", |attrs| Ok(Ragged::pack(attrs.required("total")?).into())),
+    ("unpack", |attrs| Ok(Ragged::unpack(attrs.required("tokens")?).into())),
 ];
 
 /// One vector for each sequence of `input`: from `[B, S, D]` to `[B, D]`.
@@ -55,15 +55,29 @@ impl Rule for SequencePool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ragged {
     /// Drops the padding.
+    #[non_exhaustive]
     Pack {
         /// The number of tokens in all.
         total: usize,
     },
     /// Pads with zeros.
+    #[non_exhaustive]
     Unpack {
         /// S, the length to pad to.
         tokens: usize,
     },
+}
+
+impl Ragged {
+    /// A [`Ragged::Pack`].
+    pub fn pack(total: usize) -> Self {
+        Self::Pack { total }
+    }
+
+    /// A [`Ragged::Unpack`].
+    pub fn unpack(tokens: usize) -> Self {
+        Self::Unpack { tokens }
+    }
 }
 
 impl Rule for Ragged {

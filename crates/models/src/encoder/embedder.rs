@@ -13,7 +13,7 @@ use crate::{Error, Result};
 const BATCH_TOKENS: usize = 1 << 14;
 
 /// How an [`Embedder`] is loaded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct EmbedderOptions {
     dtype: DType,

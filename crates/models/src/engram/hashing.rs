@@ -11,7 +11,7 @@ pub struct Hashing {
     multipliers: Vec<i64>,
     head_sizes: Vec<i64>,
     pad_id: i64,
-    eos_id: Option<i64>,
+    eos_token_id: Option<i64>,
     compression: Option<Vec<i64>>,
 }
 
@@ -22,7 +22,14 @@ impl Hashing {
     /// heads of the shortest n-grams first.
     pub fn new(max_ngram_size: usize, multipliers: &[i64], head_sizes: &[i64]) -> Self {
         let (multipliers, head_sizes) = (multipliers.into(), head_sizes.into());
-        Self { max_ngram_size, multipliers, head_sizes, pad_id: 0, eos_id: None, compression: None }
+        Self {
+            max_ngram_size,
+            multipliers,
+            head_sizes,
+            pad_id: 0,
+            eos_token_id: None,
+            compression: None,
+        }
     }
 
     /// Hashes `compressed[id]` in place of each id. The pad and end-of-sequence ids are compressed ones.
@@ -36,8 +43,8 @@ impl Hashing {
     }
 
     /// An id that no n-gram reaches back past. It pads too, in place of the pad id.
-    pub fn eos_id(self, eos_id: i64) -> Self {
-        Self { eos_id: Some(eos_id), ..self }
+    pub fn eos_token_id(self, eos_token_id: i64) -> Self {
+        Self { eos_token_id: Some(eos_token_id), ..self }
     }
 }
 
@@ -54,7 +61,7 @@ pub(super) struct Hasher {
 
 impl Hasher {
     pub(super) fn new(hashing: Hashing, table_rows: usize, device: &Device) -> Result<Self> {
-        let Hashing { max_ngram_size, multipliers, head_sizes, pad_id, eos_id, compression } =
+        let Hashing { max_ngram_size, multipliers, head_sizes, pad_id, eos_token_id, compression } =
             hashing;
         let (heads, orders) = (head_sizes.len(), max_ngram_size.saturating_sub(1).max(1));
         if heads == 0 || !heads.is_multiple_of(orders) {
@@ -81,7 +88,7 @@ impl Hasher {
             multipliers: upload(&multipliers)?,
             sizes: upload(&head_sizes)?,
             offsets: upload(&Vec::from_iter(offsets))?,
-            eos: eos_id.map(|id| upload(&[id])).transpose()?,
+            eos: eos_token_id.map(|id| upload(&[id])).transpose()?,
             compression,
         };
         // With no ids nothing runs, and the op's rule checks the rest.

@@ -73,7 +73,7 @@ impl ExpertBlock {
 
     /// Overrides the precision that the dtypes suggest for the experts' products.
     #[must_use]
-    pub fn with_precision(self, precision: Precision) -> Self {
+    pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
     }
 

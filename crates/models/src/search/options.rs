@@ -14,7 +14,7 @@ pub enum Compression {
 }
 
 /// How to make an [`Index`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct IndexOptions {
     pub(super) compression: Compression,
