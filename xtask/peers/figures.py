@@ -21,7 +21,9 @@ class Figures:
             path.write_text(json.dumps(asdict(self)))
 
     def any_failed(self) -> bool:
-        return any(FAILED in cells for cells in self.columns().values())
+        lowered = self.baseline["results"] if self.baseline else []
+        in_table = any(FAILED in cells for cells in self.columns().values())
+        return in_table or any("error" in row for row in lowered)
 
     def markdown(self) -> str:
         columns = self.columns()
