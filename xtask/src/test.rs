@@ -34,12 +34,18 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     let mut repeats = Vec::new();
     let has_conda = conda::client(sh).is_some();
     if has_conda {
-        let matrices = (suite(sh).arg("matrices::"))
-            .envs(vulkan::only(&vulkan::lavapipe_with_matrices(sh)?))
-            // The default follows the CPU, and the subgroup size with it.
-            .env("LP_NATIVE_VECTOR_WIDTH", "256")
-            .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8");
-        repeats.push(("8 x 8 cooperative matrices".to_owned(), Command::from(matrices)));
+        let driver = vulkan::lavapipe_with_matrices(sh)?;
+        let listing = suite(sh).args(["matrices::", "--list"]).read()?;
+        // This lavapipe compiles one shader at a time in a process, so each test gets its own.
+        for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+            let matrices = (suite(sh).args(["--exact", test]))
+                .envs(vulkan::only(&driver))
+                // The default follows the CPU, and the subgroup size with it.
+                .env("LP_NATIVE_VECTOR_WIDTH", "256")
+                .env("LANEFOLD_TEST_LAVAPIPE_MATRICES", "8");
+            repeats.push(("8 x 8 cooperative matrices".to_owned(), Command::from(matrices)));
+        }
+        ensure!(!repeats.is_empty(), "the suite lists no test of matrices");
     }
     // At 1,024 bits lavapipe claims subgroups of 32 and computes them wrongly, as a broken driver would.
     for (vector_bits, subgroups) in [("128", "4"), ("256", "8"), ("512", "16"), ("1024", "broken")]
@@ -51,7 +57,7 @@ pub(crate) fn main(sh: &Shell) -> Result<()> {
     }
     eprintln!("\nRepeating some tests on lavapipe. Each run is shown when it ends.");
     // Each spends most of its time compiling on one core.
-    repeats.into_par_iter().try_for_each(|(what, mut tests)| {
+    repeats.into_iter().par_bridge().try_for_each(|(what, mut tests)| {
         let Output { status, stdout, stderr } = tests.output()?;
         let [stdout, stderr] = [&stdout, &stderr].map(|it| String::from_utf8_lossy(it));
         eprintln!("\nOn lavapipe, with {what}\n{stderr}{stdout}");

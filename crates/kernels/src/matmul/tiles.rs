@@ -37,7 +37,6 @@ const MATRIX_TILES: &[(Sides, Sides, u32, f64)] = &[
     ([8, 8], [4, 4], 1, 1.0),
     ([16, 8], [4, 4], 1, 0.98),
     ([8, 16], [4, 4], 1, 0.96),
-    ([16, 8], [4, 4], 2, 0.92),
     ([8, 12], [4, 3], 1, 0.87),
     ([4, 8], [2, 4], 2, 0.6),
     ([4, 4], [2, 2], 2, 0.45),
@@ -170,7 +169,7 @@ impl Tile {
                 + 4 * parts * side * side;
             // Factors that must be converted favour a tall tile, and leave no registers for a burst or a lag.
             let converts = forms.iter().any(|form| form.word < 8 || form.format.is_some());
-            let (is_tall, lags) = (tile[0] == 16 && burst == 1, !converts && burst == 1);
+            let (is_tall, lags) = (tile[0] == 16, !converts && burst == 1);
             let (speed, overhead) = match (converts, is_tall) {
                 (true, false) => (0.9 * speed, OVERHEAD),
                 // It gains most from the lag, but has a core to itself, so nothing hides its start and end.
