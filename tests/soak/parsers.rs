@@ -38,7 +38,7 @@ const PARSERS: &[(&str, Parser, usize, Option<usize>)] = &[
     ("config bytes", config, 100_000, Some(4 << 20)),
     ("tokenizer config bytes", tokenizer_config, 1_000_000, Some(32 << 20)),
     ("tuning bytes", tuning, 100_000, Some(16 << 20)),
-    ("attribute items", attribute, 10_000, None),
+    ("attribute bytes", attribute, 20_000, Some(1 << 20)),
 ];
 
 pub(super) fn soak() -> Result<()> {
@@ -219,7 +219,7 @@ fn tuning(bytes: usize) -> Result<Parse> {
     Ok(Box::new(move || TuningFile::read(file.path()).map(kept)))
 }
 
-fn attribute(count: usize) -> Result<Parse> {
-    let axes = vec!["0"; count].join(",");
+fn attribute(bytes: usize) -> Result<Parse> {
+    let axes = json("[", "0", "]", bytes);
     Ok(Box::new(move || Op::parse("sum", &[("axes", &axes)], |_| false).map(kept)))
 }

@@ -105,6 +105,10 @@ fn bad_attributes_are_named() {
     assert_eq!(parse(&[("epsilon", "1,5")]), "engram_gate: epsilon is `1,5`, expected a number");
     assert_eq!(parse(&[("epsilon", "1"), ("epsilon", "2")]), "engram_gate: epsilon is given twice");
     assert_eq!(
+        parse(&[("epsilon", &"0".repeat((1 << 20) + 1))]),
+        "engram_gate: epsilon is above the limit of 1048576 bytes"
+    );
+    assert_eq!(
         parse(&[("eps", "1")]),
         "engram_gate: `eps` is an unknown attribute; the op has: epsilon, residual, zero"
     );

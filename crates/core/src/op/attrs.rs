@@ -1,5 +1,8 @@
 use crate::{DType, Error, Result, Scalar};
 
+/// The most text in one value. The longest real ones list a few dozen numbers.
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
 /// Attributes given as text. It notes which ones the op asks for, and refuses the rest.
 pub(super) struct Attrs<'a> {
     pub op: &'static str,
@@ -67,6 +70,10 @@ impl<'a> Attrs<'a> {
         let Some((_, text)) = values.next() else { return Ok(None) };
         if values.next().is_some() {
             return Err(Error::argument(self.op, name, "is given twice"));
+        }
+        if text.len() > MAX_VALUE_BYTES {
+            let problem = format!("is above the limit of {MAX_VALUE_BYTES} bytes");
+            return Err(Error::argument(self.op, name, problem));
         }
         let invalid =
             || Error::argument(self.op, name, format!("is `{text}`, expected {}", T::EXPECTED));

@@ -105,7 +105,7 @@ impl Op {
 
     /// Builds the op called `name` from attributes given as text. Those left out take their defaults.
     ///
-    /// The op takes each optional input whose name `has_input` accepts.
+    /// The op takes each optional input whose name `has_input` accepts. A value has at most 1 MiB of text.
     pub fn parse(
         name: &str,
         attrs: &[(&str, &str)],
