@@ -38,6 +38,14 @@ fn the_self_check_keeps_only_subgroups_that_work() {
 }
 
 #[test]
+fn the_self_check_finds_fast_math_only_on_swiftshader() {
+    let device = open(GpuOptions::new());
+    let is_swiftshader = device.to_string().contains("SwiftShader");
+    let expected = gpu(&device).adapter().caps().fast_math || is_swiftshader;
+    assert_eq!(gpu(&device).caps().fast_math, expected, "on {device}");
+}
+
+#[test]
 fn every_variant_is_right_and_every_route_is_reached() -> Result<()> {
     let device = open(GpuOptions::new());
     let gpu = gpu(&device);

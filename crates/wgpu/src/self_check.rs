@@ -28,8 +28,11 @@ pub(crate) async fn run(mut gpu: Gpu) -> Result<Gpu> {
         tracing::warn!("matrices failed the self-check on {}, and are off: {cause}", gpu.name());
         gpu.caps = Profile::NoMatrix.lower(gpu.caps.clone());
     }
-    if !gpu.caps.fast_math {
-        gpu.caps.fast_math = try_out(&gpu, &Probe::non_finite(&gpu.caps)?).await.is_err();
+    if !gpu.caps.fast_math
+        && let Err(cause) = try_out(&gpu, &Probe::non_finite(&gpu.caps)?).await
+    {
+        tracing::info!("{} will guard against fast math: {cause}", gpu.name());
+        gpu.caps.fast_math = true;
     }
     gpu.caps.exact_f16_pack = packs_exactly(&gpu, DType::F16).await?;
     gpu.caps.exact_bf16_pack = packs_exactly(&gpu, DType::BF16).await?;

@@ -21,6 +21,7 @@ pub struct Caps {
     /// Whether `fma` is fused and flushes subnormal arguments, which the quick way to round to bf16 needs.
     pub exact_bf16_pack: bool,
     /// Whether the compiler may assume that no float is infinite or NaN, as WGSL allows and Metal's does.
+    /// Without it, `exp` must keep a NaN and overflow to infinity, whose reciprocal must be zero.
     pub fast_math: bool,
     /// Whether a lane's loops silently end after 65,535 trips, as llvmpipe's do.
     pub capped_loops: bool,

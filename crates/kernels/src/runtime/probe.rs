@@ -101,13 +101,11 @@ impl Probe {
 
     /// Takes exponentials that are not finite, for `caps` that claim to have no [fast math](Caps::fast_math).
     pub fn non_finite(caps: &Caps) -> Result<Self> {
-        let input = Array::from_values(
-            DType::F32,
-            &[4],
-            [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0],
-        )?;
-        let expected = Array::from_values(DType::Bool, &[4], [1.0, 0.0, 0.0, 0.0])?;
-        let op = Map::new(Expr::input(0).exp().isnan(), 1)?.into();
+        let cases = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1e30];
+        let input = Array::from_values(DType::F32, &[4], cases)?;
+        let expected = Array::from_values(DType::F32, &[4], [2.0, 1.0, 0.0, 0.0])?;
+        let x = Expr::input(0);
+        let op = Map::new(x.clone().exp().isnan().select(2.0, x.sigmoid()), 1)?.into();
         let plan = Call::new(&op, &[*input.desc()], &[*expected.desc()]).plan(caps)?;
         Ok(Self { plan, input, expected })
     }
