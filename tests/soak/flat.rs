@@ -20,12 +20,16 @@ pub(super) fn soak() -> Result<()> {
         let x = (source.narrow(0, 0, rows * width)?.reshape(&[rows, width])? * 2)?;
         x.softmax(-1)?.sum(0).map(drop)
     })?;
-    device.sync().wait()?;
+    Ok(device.sync().wait()?)
+}
 
-    // A norm bakes its width, so each of these is a new pipeline, and pushes an old one out.
+/// A norm bakes its width, so each step makes a new pipeline, and pushes an old one out.
+///
+/// The first half is long enough to fill the cache of plans.
+pub(super) fn pipelines() -> Result<()> {
     let device = Device::new(GpuOptions::new().max_pipelines(16.try_into()?).open_blocking()?);
-    let source = Tensor::ones(&device, DType::F32, &[1 << 12])?;
-    stays_flat(&device, "ever-new pipelines", 1000, |step| {
+    let source = Tensor::ones(&device, DType::F32, &[1 << 14])?;
+    stays_flat(&device, "ever-new pipelines", 10_000, |step| {
         source.narrow(0, 0, 1 + step)?.rms_norm(None, 1e-6).map(drop)
     })?;
     Ok(device.sync().wait()?)

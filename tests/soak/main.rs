@@ -24,6 +24,7 @@ fn main() -> Result<()> {
     let parts: [(&str, Part); _] = [
         ("parsers", parsers::soak),
         ("flat", flat::soak),
+        ("pipelines", flat::pipelines),
         ("large", above_a_binding),
         ("full", out_of_memory),
     ];
